@@ -1,0 +1,3 @@
+from sameone.cli.main import main
+
+main()

@@ -1,0 +1,99 @@
+"""Isotonic calibration, fixed weights, and calibrators made of other calibrators."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from sameone.arrays import Flags, Floats
+from sameone.calibration.base import Calibrator
+from sameone.calibration.logistic import Logistic
+from sameone.calibration.scores import Scores
+from sameone.errors import InputError
+from sameone.metrics.detection import pool_adjacent_violators
+from sameone.parts import learned
+
+
+class Isotonic(Calibrator):
+    """The best rising map, drawn as straight lines between the middles of its steps."""
+
+    scores_: Floats = learned()
+    llrs_: Floats = learned()
+
+    def learn(self, scores: Scores, targets: Flags) -> None:
+        if scores.values.shape[1] != 1:
+            raise InputError("isotonic calibration takes one system; fuse them first, in `stages`")
+        distinct, bins = np.unique(scores.values[:, 0], return_inverse=True)
+        counts = np.stack([np.bincount(bins, targets), np.bincount(bins, ~targets)])
+        counts[:, [0, -1]] += 1  # Laplace's rule: one more of each class at both ends keeps every step finite
+        starts = pool_adjacent_violators(*counts)
+        pooled = np.add.reduceat(counts, starts, axis=1)
+        self.scores_ = np.add.reduceat(distinct * counts.sum(axis=0), starts) / pooled.sum(axis=0)
+        self.llrs_ = np.log(pooled[0] / pooled[1] * counts[1].sum() / counts[0].sum())
+
+    def map(self, scores: Scores) -> Floats:
+        return np.where(np.isnan(scores.values[:, 0]), np.nan, np.interp(scores.values[:, 0], self.scores_, self.llrs_))
+
+
+class Weights(Calibrator):
+    """A fixed weighted sum, equal by default. A missing system's weight is shared among the others."""
+
+    weights: tuple[Annotated[float, Field(gt=0, allow_inf_nan=False)], ...] = ()
+    bounded: bool = False
+
+    def learn(self, scores: Scores, targets: Flags) -> None:
+        self.map(scores[:1])
+
+    def map(self, scores: Scores) -> Floats:
+        systems = scores.values.shape[1]
+        weights = np.array(self.weights or [1 / systems] * systems)
+        if len(weights) != systems:
+            raise InputError(f"{len(weights)} weights were given for {systems} systems")
+        present = ~np.isnan(scores.values) @ weights
+        return np.nan_to_num(scores.values) @ weights * weights.sum() / np.where(present > 0, present, np.nan)
+
+
+class ByCondition(Calibrator):
+    """One fit for each condition. One with under `least` trials of either class uses the pooled fit."""
+
+    by: Annotated[tuple[str, ...], Field(min_length=1)] = ("band",)
+    sides: Literal["both", "enroll", "test"] = "both"
+    calibrator: Calibrator = dataclasses.field(default_factory=Logistic)
+    least: Annotated[int, Field(ge=1)] = 30
+    fits_: dict[str, Calibrator] = learned()  # "" is the pooled fit
+
+    def _conditions(self, scores: Scores) -> Iterator[tuple[str, Flags]]:
+        enrolled, enrolled_names = scores.enroll.labels(self.by if self.sides != "test" else ())
+        tested, tested_names = scores.test.labels(self.by if self.sides != "enroll" else ())
+        codes = enrolled * len(tested_names) + tested
+        for code in np.flatnonzero(np.bincount(codes)):
+            yield f"{enrolled_names[code // len(tested_names)]}|{tested_names[code % len(tested_names)]}", codes == code
+
+    def learn(self, scores: Scores, targets: Flags) -> None:
+        self.fits_ = {"": self.calibrator.copy().fit(scores, targets)}
+        for name, rows in self._conditions(scores):
+            if np.bincount(targets[rows], minlength=2).min() >= self.least:
+                self.fits_[name] = self.calibrator.copy().fit(scores[rows], targets[rows])
+
+    def map(self, scores: Scores) -> Floats:
+        llrs = np.empty(len(scores))
+        for name, rows in self._conditions(scores):
+            llrs[rows] = self.fits_.get(name, self.fits_[""]).map(scores[rows])
+        return llrs
+
+
+class Stages(Calibrator):
+    """Calibrators in a row, each fitted on the output of the one before."""
+
+    stages: Annotated[tuple[Calibrator, ...], Field(min_length=1)]
+
+    def learn(self, scores: Scores, targets: Flags) -> None:
+        for stage in self.stages:
+            scores = scores.with_values(stage.fit(scores, targets).map(scores))
+
+    def map(self, scores: Scores) -> Floats:
+        for stage in self.stages:
+            scores = scores.with_values(stage.map(scores))
+        return scores.values[:, 0]

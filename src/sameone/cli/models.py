@@ -1,0 +1,62 @@
+"""`sameone models`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Option, Typer
+
+import sameone
+from sameone.cli import options
+from sameone.cli.output import list_files, progress_bar, remark, show, table
+
+app = Typer(rich_markup_mode=None)
+
+
+def _show(models: list[dict[str, Any]], as_json: bool) -> None:
+    rows = [["Name", "State", "MB", "Licence", ""]]
+    for model in models:
+        state = model["state"] + (", default" if model["default"] else "")
+        summary = model["summary"] + (" (recommended)" if model["recommended"] else "")
+        rows.append([model["name"], state, str(model["megabytes"]), model["licence"], summary])
+    show(as_json, {"models": models}, *table(rows, numeric=False))
+    for model in models:
+        list_files("Reference files left out", model.get("left_out", {}))
+        if model["kind"] == "voice" and model["state"] == "installed":
+            remark(f"{model['name']} gives raw scores only; add it again with --reference DATA to calibrate it")
+
+
+@app.callback(invoke_without_command=True)
+def models(context: Context, as_json: options.Json = False) -> None:
+    """List, download and install models."""
+    if context.invoked_subcommand is None:
+        _show(sameone.list_models(), as_json)
+
+
+@app.command()
+def get(
+    names: Annotated[list[str] | None, Argument(metavar="[NAME]...", help="The recommended set by default.")] = None,
+    reference: options.Reference = None,
+    jobs: options.Jobs = None,
+    as_json: options.Json = False,
+) -> None:
+    """Download models and calibrate them, on LibriSpeech (650 MB) unless given a --reference."""
+    with progress_bar() as progress:
+        installed = sameone.get_models(names or (), reference=reference or (), jobs=jobs, progress=progress)
+    _show(installed, as_json)
+
+
+@app.command()
+def add(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="ONNX files, or a CAM++ checkpoint.")],
+    reference: options.Reference = None,
+    name: Annotated[str | None, Option(help="What to call it.")] = None,
+    front_end: Annotated[str | None, Option(help="For an unknown file: wespeaker, 3d-speaker, or a TOML file.")] = None,
+    jobs: options.Jobs = None,
+    as_json: options.Json = False,
+) -> None:
+    """Install models from disk, with no network."""
+    with progress_bar() as progress:
+        installed = sameone.add_models(
+            files, reference=reference or (), name=name, front_end=front_end, jobs=jobs, progress=progress
+        )
+    _show(installed, as_json)

@@ -1,0 +1,19 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Output = Annotated[Path, Option("--output", "-o", help="Where to write.")]
+VoiceModel = Annotated[str | None, Option(metavar="NAME", help="An installed voice model, in place of the default.")]
+System = Annotated[str | None, Option("--system", metavar="DIR", help="A system from `calibrate`, `fit` or `run`.")]
+Precision = Annotated[Literal["auto", "float32", "bf16", "int8"], Option(help="The network's arithmetic.")]
+Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="Cores to use; all by default.")]
+Vad = Annotated[Literal["builtin", "energy", "webrtc", "silero", "none"] | None, Option(help="The speech detector.")]
+Train = Annotated[list[str] | None, Option(metavar="DATA", help="Labelled training data. Repeat for more.")]
+Reference = Annotated[list[str] | None, Option(metavar="DATA", help="Labelled recordings to calibrate on. Repeatable.")]
+Enrollment = Annotated[Path | None, Option(help="Each model's segments: NIST's model key, or Kaldi's spk2utt.")]
+Labels = Annotated[list[Path] | None, Option(help="Each segment's speaker: utt2spk, or a segment key. Repeatable.")]
+Protocol = Annotated[str | None, Option(metavar="NAME", help="Priors and partitions, such as sre24-audio or voxceleb.")]

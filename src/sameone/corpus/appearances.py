@@ -1,0 +1,109 @@
+"""What an extractor found: one row for each voice in each segment."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sameone.arrays import Array, Floats, Indices
+from sameone.errors import InputError, examples
+
+
+@dataclass(frozen=True)
+class Appearances:
+    """The rows of a segment lie together, and the first is the whole of the channel with the most speech."""
+
+    ids: Array  # the segment that each row was found in
+    vectors: Floats
+    columns: Mapping[str, Array] = field(default_factory=dict)  # conditions and labels; "" or NaN where unknown
+    model: str = ""  # what made the vectors; empty for another program's
+    empty: Mapping[str, str] = field(default_factory=dict)  # segments that gave no row, and why
+    unreadable: Mapping[str, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Any) -> "Appearances":
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return replace(self, ids=self.ids[rows], vectors=self.vectors[rows], columns=columns)
+
+    def with_vectors(self, vectors: Floats) -> "Appearances":
+        return replace(self, vectors=vectors)
+
+    def with_columns(self, **columns: Array) -> "Appearances":
+        return replace(self, columns={**self.columns, **columns})
+
+    def text(self, *names: str) -> Array:
+        """The named columns joined into one label for each row. A column that is absent counts as empty."""
+        return joined_labels([self.columns.get(name, np.full(len(self), "")) for name in names], len(self))
+
+    def speakers(self) -> Indices:
+        """A number from 0 for each row's speaker."""
+        subjects = self.text("subject")
+        if (subjects == "").any():
+            unlabelled = examples(self.ids[subjects == ""])
+            raise InputError(
+                f"fitting needs to know who speaks in each segment, and there is no label for {unlabelled}"
+            )
+        return np.unique(subjects, return_inverse=True)[1]
+
+    def starts(self) -> Indices:
+        """The first row of each segment."""
+        return np.flatnonzero(np.append(True, self.ids[1:] != self.ids[:-1])[: len(self)])
+
+    def main(self) -> "Appearances":
+        """Only the first row of each segment."""
+        starts = self.starts()
+        return self if len(starts) == len(self) else self[starts]
+
+    def searched(self) -> "Appearances":
+        """The rows to look for a person in: where a channel was split into voices, those stand in for it."""
+        mixed = self.columns.get("mixed", np.zeros(0)) == 1
+        return self[~mixed] if mixed.any() else self
+
+    def rows_of(self, ids: Sequence[str] | Array) -> tuple[Indices, Indices]:
+        """The first row and the number of rows for each id. An id that is absent has none."""
+        starts = self.starts()
+        place = {name: index for index, name in enumerate(self.ids[starts].tolist())}
+        found = np.array([place.get(name, -1) for name in np.asarray(ids).tolist()], np.int64)
+        return np.append(starts, 0)[found], np.append(np.diff(starts, append=len(self)), 0)[found]
+
+    @staticmethod
+    def join(groups: Sequence["Appearances"]) -> "Appearances":
+        filled = [group for group in groups if len(group)] or groups[:1]
+        for group in filled:
+            check_same_model(filled[0].model, group.model)
+            if group.vectors.shape[1] != filled[0].vectors.shape[1]:
+                sizes = f"{filled[0].vectors.shape[1]} and {group.vectors.shape[1]}"
+                raise InputError(f"embeddings of {sizes} dimensions cannot be mixed")
+        blanks: dict[str, Any] = {
+            name: "" if values.dtype.kind == "U" else np.nan
+            for group in filled
+            for name, values in group.columns.items()
+        }
+        return Appearances(
+            np.concatenate([group.ids for group in filled]),
+            np.concatenate([group.vectors for group in filled]),
+            {
+                name: np.concatenate([group.columns.get(name, np.full(len(group), blank)) for group in filled])
+                for name, blank in blanks.items()
+            },
+            max(group.model for group in filled),
+            {name: why for group in groups for name, why in group.empty.items()},
+            {name: why for group in groups for name, why in group.unreadable.items()},
+        )
+
+
+def joined_labels(columns: Sequence[Array], count: int) -> Array:
+    """The columns as text, joined row by row with a slash."""
+    joined = columns[0].astype(str, copy=False) if columns else np.full(count, "")
+    for column in columns[1:]:
+        joined = np.char.add(np.char.add(joined, "/"), column.astype(str))
+    return joined
+
+
+def check_same_model(one: str, other: str) -> None:
+    """Models are written as `name@fingerprint`. The name is only what the user installed it as."""
+    if one and other and one.rpartition("@")[2] != other.rpartition("@")[2]:
+        raise InputError(f"vectors from the models {one} and {other} cannot be mixed; use one model for both")

@@ -1,0 +1,51 @@
+"""Trials as a system takes them: numbered models and tests, and the segments that enrol each model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sameone.arrays import Array, Flags, Indices
+
+
+@dataclass(frozen=True)
+class Trials:
+    models: Sequence[Sequence[str]]  # for each model, the ids of its enrollment segments
+    tests: Array  # segment ids
+    model_index: Indices  # one for each trial
+    test_index: Indices
+    targets: Flags | None = None
+
+    def __len__(self) -> int:
+        return len(self.model_index)
+
+    def __getitem__(self, chosen: Array | slice) -> "Trials":
+        targets = None if self.targets is None else self.targets[chosen]
+        return replace(self, model_index=self.model_index[chosen], test_index=self.test_index[chosen], targets=targets)
+
+    def enrollment_ids(self) -> list[str]:
+        return list(dict.fromkeys(name for model in self.models for name in model))
+
+    def people(self, subjects: Mapping[str, str] | None = None) -> tuple[Indices, Indices]:
+        """A number for the person behind each model, and behind each test.
+
+        Segments are one person's if they have one subject, enrol one model, or are joined by a target trial.
+        """
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        nodes: dict[tuple[bool, str], int] = {}
+
+        def node(segment: str) -> int:
+            subject = (subjects or {}).get(segment)
+            return nodes.setdefault((bool(subject), subject or segment), len(nodes))
+
+        models = np.array([node(model[0]) for model in self.models], np.int64)
+        tests = np.array([node(name) for name in self.tests.tolist()], np.int64)
+        links = np.array([(node(model[0]), node(name)) for model in self.models for name in model]).T
+        if self.targets is not None:
+            matched = [models[self.model_index[self.targets]], tests[self.test_index[self.targets]]]
+            links = np.concatenate([links, matched], axis=1)
+        graph = coo_array((np.ones(links.shape[1], bool), tuple(links)), shape=(len(nodes), len(nodes)))
+        person = connected_components(graph, directed=False)[1]
+        return person[models], person[tests]

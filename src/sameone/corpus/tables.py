@@ -1,0 +1,171 @@
+"""Reads tables as people save them, with every cell kept as text."""
+
+import csv
+import gzip
+import json
+import re
+import zlib
+from collections import Counter
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import polars as pl
+
+from sameone.errors import InputError
+
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_LINES_SEARCHED = 40
+_LARGEST_BYTES = 16 << 30
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, unzipped if it is gzipped."""
+    try:
+        with path.open("rb") as file:
+            if file.peek(2)[:2] != b"\x1f\x8b":
+                return file.read()
+            pieces, unzipped = [], gzip.GzipFile(fileobj=file)
+            while piece := unzipped.read(1 << 26):
+                pieces.append(piece)
+                if len(pieces) << 26 > _LARGEST_BYTES:
+                    raise InputError(f"{path}: unzips to more than the limit of {_LARGEST_BYTES >> 30} GB")
+            return b"".join(pieces)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path}: the gzip file is cut off or damaged") from error
+    except OSError as error:
+        raise InputError(f"{path}: {str(error.strerror).lower()}") from error
+
+
+def read_text(path: Path) -> str:
+    return _decoded(path, read_bytes(path))
+
+
+def _decoded(path: Path, content: bytes) -> str:
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}: line {line} is not Unicode text; save the table as text, in UTF-8") from error
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([" ".join(line.split()) if separator == " " else line], delimiter=separator), [])
+    return [cell.strip() for cell in cells]
+
+
+def _name(cell: str) -> str:
+    """A column's name with case and spacing set aside: `Segment ID` is `segmentid`."""
+    return re.sub(r"[\W_]+", "_", cell.lower()).strip("_").replace("_id", "id").replace("target_type", "targettype")
+
+
+def _find_header(lines: list[str], known: Collection[str]) -> tuple[int, str] | None:
+    """The line that names the most known columns, and its separator."""
+    best, most = None, 0.0
+    for index, line in enumerate(lines):
+        for separator in _SEPARATORS:
+            names = [_name(cell) for cell in _cells(line, separator) if cell]
+            hits = sum(name in known for name in names)
+            # One known word in a sentence, or one id that happens to be a column's name, is no header.
+            if hits > most and (hits == len(names) or hits >= (2 if separator == " " else 1)):
+                best, most = (index, separator), hits
+    return best
+
+
+def _find_first_row(lines: list[str], is_row: Callable[[list[str]], bool]) -> tuple[int, str] | None:
+    """For a table without a header: the separator that makes the most rows, and the first of them."""
+    rows = [
+        (index, separator)
+        for separator in _SEPARATORS
+        for index, line in enumerate(lines)
+        if is_row([cell for cell in _cells(line, separator) if cell])
+    ]
+    if not rows:
+        return None
+    separator = Counter(separator for _, separator in rows).most_common(1)[0][0]
+    return min(row for row in rows if row[1] == separator)
+
+
+def read_table(path: Path, known: Collection[str], is_row: Callable[[list[str]], bool] | None = None) -> pl.DataFrame:
+    """A table whose header holds some of the `known` names, which come back in lower case.
+
+    With `is_row`, which says whether some cells look like data, the header may be absent; the columns are then
+    named "0", "1" and so on. Titles above the table and blank rows are passed over. An empty cell is null.
+    """
+    content = read_bytes(path)
+    if not content.isascii() or b"\0" in content[:4]:
+        content = _decoded(path, content).encode()
+    if b"\n" not in content[:65_536]:
+        content = content.replace(b"\r", b"\n")
+    head = content[:65_536].split(b"\n")[:_LINES_SEARCHED]
+    lines = [re.sub("[\r\0]", "", line.decode(errors="ignore")) for line in head]
+    header = _find_header(lines, known)
+    start = header or (_find_first_row(lines, is_row) if is_row else None)
+    if start is None:
+        wanted = f"no header naming columns such as {', '.join(list(known)[:3])}"
+        raise InputError(f"{path}: {wanted if any(map(str.strip, lines)) else 'the file is empty'}")
+    first, separator = start
+    cells = _cells(lines[first], separator)
+    names = [(_name(cell) if header else "") or str(index) for index, cell in enumerate(cells)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{path}: has two columns named {repeated[0]}")
+    skipped = first + bool(header)
+    content = content[sum(len(line) + 1 for line in head[:skipped]) :]
+    table = _parse(path, content, separator, names, skipped)
+    blank = [name for name in names if name.isdecimal() and table[name].null_count() == len(table) > 0]
+    table = table.drop(blank)
+    return table if header else table.rename({name: str(index) for index, name in enumerate(table.columns)})
+
+
+def _parse(path: Path, content: bytes, separator: str, names: list[str], skipped: int) -> pl.DataFrame:
+    padded = b" " in content or b"\xc2" in content
+    if separator == " ":
+        padded = b"\xc2" in content
+        # Polars searches much faster than Python does for patterns that begin with a common byte.
+        if pl.Series([b"\n" + content[:1], content]).bin.contains(b"\n ").any() or _uneven(content):
+            content = re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb"[ \t]+", b" ", content))
+    schema = dict.fromkeys([*names, " surplus"], pl.String)
+    try:
+        table = pl.read_csv(
+            separator.encode() * len(names) + b"\n" + content,  # an empty row that sets the width
+            has_header=False,
+            separator=separator,
+            schema=schema,
+            truncate_ragged_lines=True,
+        ).slice(1)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{path}: cannot be read as a table: {str(error).splitlines()[0]}") from error
+    if padded or b'"' in content:
+        table = table.select(pl.all().str.strip_chars().replace("", None))
+    if table[" surplus"].null_count() < len(table):
+        line = skipped + 1 + table[" surplus"].is_not_null().arg_true()[0]
+        raise InputError(f"{path}: line {line} has more than {len(names)} cells")
+    table = table.drop(" surplus")
+    if all(column.has_nulls() for column in table):
+        table = table.filter(pl.any_horizontal(pl.all().is_not_null()))
+    return table
+
+
+def _uneven(content: bytes) -> bool:
+    return b"\t" in content or bool(pl.Series([content]).bin.contains(b"  ").any())
+
+
+def require(path: Path, table: pl.DataFrame, *names: str) -> None:
+    """Checks that the columns exist, and have a value in every row."""
+    for name in names:
+        if name not in table.columns:
+            raise InputError(f"{path}: has no column named {name}; it has {', '.join(table.columns)}")
+        if table[name].has_nulls():
+            row = table.filter(pl.col(name).is_null()).row(0)
+            shown = " ".join(cell for cell in row if cell)
+            raise InputError(f"{path}: {table[name].null_count():,} rows have no {name}, such as: {shown}")
+
+
+def numbers(column: pl.Series) -> pl.Series:
+    """The column as numbers, with null for anything else. A comma is the decimal mark if no cell has a point."""
+    values = column.cast(pl.Float64, strict=False)
+    if values.null_count() > column.null_count():
+        column = column.str.replace("\N{MINUS SIGN}", "-")
+        if not column.str.contains(".", literal=True).any():
+            column = column.str.replace(",", ".", literal=True)
+        values = column.cast(pl.Float64, strict=False)
+    return values

@@ -1,0 +1,114 @@
+"""The published models that Sameone knows, and the public speech that calibrates them."""
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+from urllib.parse import quote
+
+from sameone.features.spectral import FrontEnd
+
+FRONT_ENDS = {"wespeaker": FrontEnd(window="hamming"), "3d-speaker": FrontEnd(scale=1.0)}
+
+
+@dataclass(frozen=True)
+class Download:
+    file: str
+    sha256: str
+    folder: str  # an address or, on the Hugging Face hub, `owner/repository@revision`
+
+    @property
+    def url(self) -> str:
+        """`SAMEONE_MIRROR` names a server that holds every file under its own name."""
+        folder = self.folder
+        if "://" not in folder:
+            hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+            folder = f"{hub}/{folder.replace('@', '/resolve/')}"
+        return f"{(os.environ.get('SAMEONE_MIRROR') or folder).rstrip('/')}/{quote(self.file)}"
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    kind: Literal["voice", "activity"]
+    summary: str
+    licence: str
+    megabytes: int
+    download: Download
+    front_end: str = ""
+    other_files: tuple[str, ...] = ()  # the sha256 of other forms that `models add` knows
+    recommended: bool = False
+    signature: tuple[float, ...] = ()  # how its embedding of `probes.pattern` begins
+
+
+def _wespeaker(name: str, repository: str, revision: str, file: str, megabytes: int, sha256: str) -> Entry:
+    download = Download(f"voxceleb_{file}.onnx", sha256, f"Wespeaker/wespeaker-voxceleb-{repository}@{revision}")
+    return Entry(name, "voice", f"WeSpeaker {repository}, VoxCeleb", "CC BY 4.0", megabytes, download, "wespeaker")
+
+
+_ENTRIES = (
+    Entry(
+        "campplus",
+        "voice",
+        "3D-Speaker CAM++, Chinese and English",
+        "Apache-2.0",
+        28,
+        Download(
+            "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx",
+            "aa3cfc16963a10586a9393f5035d6d6b57e98d358b347f80c2a30bf4f00ceba2",
+            "csukuangfj/speaker-embedding-models@0743f301363dec56491a490f6d6cbc9d67f9a3bf",
+        ),
+        front_end="3d-speaker",
+        other_files=("92f29b94e6948786a26778c9e302525d185bb08c8b9f5252ed98776902840199",),
+        recommended=True,
+        signature=(-0.394, 0.247, 0.264, -0.438, -0.249, -0.126, 0.524, -0.216),
+    ),
+    Entry(
+        "silero",
+        "activity",
+        "Silero voice activity detector",
+        "MIT",
+        1,
+        Download(
+            "silero_vad_16k_sequence.onnx",
+            "9ccdacc4719d8aa7e45a77536bfabec45a03ba1f2fad5e241ab4060b24238a85",
+            "https://raw.githubusercontent.com/snakers4/silero-vad/v6.2.3/src/silero_vad/data",
+        ),
+        other_files=("1a153a22f4509e292a94e67d6f9b85e8deb25b4988682b7e174c65279d8788e3",),
+        recommended=True,
+    ),
+    _wespeaker(
+        "resnet34", "resnet34", "ff1ac5bca8ef11e90662b879aa923979e0bd277b", "resnet34", 27,
+        "9fea6516d7ad6bf0a76c7689f5a49b65d330fad6dde96c91bb4435ffbfe056a1",
+    ),
+    _wespeaker(
+        "resnet34-lm", "resnet34-LM", "f0c48c298fd835726c27956a5d617bad7115627e", "resnet34_LM", 27,
+        "7bb2f06e9df17cdf1ef14ee8a15ab08ed28e8d0ef5054ee135741560df2ec068",
+    ),
+    _wespeaker(
+        "resnet152-lm", "resnet152-LM", "4adba1525a6c9d5fff74b6df43a6ec97a86c4112", "resnet152_LM", 79,
+        "5b734353b4b410e222bbd124dd095537642237ad895727d18a3b9fee330262a8",
+    ),
+    _wespeaker(
+        "resnet221-lm", "resnet221-LM", "26732f43821f238bfb258c5ef54924a798e62118", "resnet221_LM", 95,
+        "e6b8c14c022288ca186de39f038a9bd9404be4f174ac8a6a3b8dbf229c8f607d",
+    ),
+    _wespeaker(
+        "resnet293-lm", "resnet293-LM", "6e6bffe5bf3d772a1f143dc6dbfea58a0799ea83", "resnet293_LM", 114,
+        "dbb1ccc7754caff552ebc46347a51aaee2669bb24efc740e665d1a1133d20e98",
+    ),
+    _wespeaker(
+        "campplus-voxceleb-lm", "campplus-LM", "c5e01c6fcffcce160861e7e79782828320192b5c", "CAM++_LM", 29,
+        "1068e4ac3a76bb9c769e6816ef30bf89363f6e966f1d938210cb8ed4038f8e93",
+    ),
+)  # fmt: skip
+CATALOGUE = {entry.name: entry for entry in _ENTRIES}
+
+_OPENSLR = "https://www.openslr.org/resources/12"
+REFERENCE_SPEECH = (
+    Download("dev-clean.tar.gz", "76f87d090650617fca0cac8f88b9416e0ebf80350acb97b343a85fa903728ab3", _OPENSLR),
+    Download("dev-other.tar.gz", "12661c48e8c3fe1de2c1caa4c3e135193bfb1811584f11f569dd12645aa84365", _OPENSLR),
+)
+
+
+def recognise(sha256: str) -> Entry | None:
+    return next((entry for entry in CATALOGUE.values() if sha256 in (entry.download.sha256, *entry.other_files)), None)

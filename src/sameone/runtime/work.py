@@ -1,0 +1,76 @@
+"""How a job is run: on how many cores, at what precision, and who hears of its progress."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeVar, get_args
+
+from threadpoolctl import threadpool_limits
+
+from sameone.errors import InputError, unknown_name
+
+Precision = Literal["auto", "float32", "bf16", "int8"]
+Progress = Callable[[str, int, int], None]  # the stage, the items done, and the items in all
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_LARGEST_SHARE = 96  # items that a worker takes at once: enough to fill its packs
+_SMALLEST_SHARE = 12
+_WORTH_A_PROCESS = 48  # items; fewer are done before a process could start
+
+
+@dataclass(frozen=True)
+class Work:
+    jobs: int | None = None  # None uses every core that the process may run on
+    precision: Precision = "auto"
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        if self.precision not in get_args(Precision):
+            raise unknown_name("precision", self.precision, get_args(Precision))
+        if self.jobs is not None and self.jobs < 1:
+            raise InputError(f"jobs must be 1 or more, not {self.jobs}")
+
+    @property
+    def cores(self) -> int:
+        available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return min(self.jobs or available, available)
+
+    def spread(
+        self, stage: str, function: Callable[[Sequence[Item], int], Result], items: Sequence[Item], heavy: bool = False
+    ) -> list[Result]:
+        """`function(share, threads)` for consecutive shares of the items, in order.
+
+        A large job runs in one-thread processes. A small one runs here, with a thread for each core. `heavy` says
+        that even a few items are a large job.
+        """
+        workers = max(1, min(self.cores, len(items) if heavy else len(items) // _WORTH_A_PROCESS))
+        shares = list(_shares(items, workers, 1 if heavy else _SMALLEST_SHARE))
+        if workers > 1:
+            from joblib import Parallel, delayed, parallel_config
+
+            with parallel_config("loky", inner_max_num_threads=1):
+                pool = Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)
+                return self._collect(stage, shares, pool(delayed(function)(share, 1) for share in shares))
+        with threadpool_limits(1, "blas"):  # idle BLAS threads spin, and would take the engine's cores
+            return self._collect(stage, shares, (function(share, self.cores) for share in shares))
+
+    def _collect(self, stage: str, shares: Sequence[Sequence[Item]], results: Iterator[Result]) -> list[Result]:
+        report = self.progress or (lambda *_: None)
+        collected, done, total = [], 0, sum(map(len, shares))
+        report(stage, 0, total)
+        for result, share in zip(results, shares, strict=True):
+            collected.append(result)
+            report(stage, done := done + len(share), total)
+        return collected
+
+
+def _shares(items: Sequence[Item], workers: int, smallest: int) -> Iterator[Sequence[Item]]:
+    """Shares shrink towards the end, so that the workers finish together."""
+    start = 0
+    while start < len(items):
+        fair = (len(items) - start) // (2 * workers) if workers > 1 else _LARGEST_SHARE
+        size = min(_LARGEST_SHARE, max(smallest, fair))
+        yield items[start : start + size]
+        start += size

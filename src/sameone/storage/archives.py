@@ -1,0 +1,40 @@
+"""Versioned `.npz` files: arrays and a JSON header, with no pickles."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sameone.arrays import Array
+from sameone.errors import InputError
+from sameone.storage.files import new_file
+
+FORMAT_VERSION = 1
+_HEADER = "sameone"
+
+
+def write_archive(path: Path, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+    described = json.dumps({"kind": kind, "version": FORMAT_VERSION, **header})
+    content: dict[str, Any] = {_HEADER: np.array(described), **arrays}
+    with new_file(path, private=True) as draft, draft.open("wb") as file:
+        np.savez(file, allow_pickle=False, **content)
+
+
+def read_archive(path: Path, kind: str, foreign: bool = False) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The header and the arrays. With `foreign`, another program's file is read too, with an empty header."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            arrays = dict(archive)
+        header = json.loads(str(arrays.pop(_HEADER))) if _HEADER in arrays or not foreign else {}
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
+        raise InputError(f"{path}: not a readable {kind} file ({error})") from error
+    if header.get("version", 0) > FORMAT_VERSION:
+        raise InputError(f"{path}: written by a newer Sameone (format {header['version']}); upgrade to open it")
+    if header.get("kind", kind) != kind:
+        raise InputError(f"{path}: is a {header['kind']} file, where a {kind} file is needed")
+    return header, arrays

@@ -1,0 +1,132 @@
+"""What every system does, whether it is one pipeline or a fusion of many."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from sameone.arrays import Array, Flags, Floats, Indices
+from sameone.calibration.base import Calibrator
+from sameone.calibration.scores import Scores, Side
+from sameone.corpus.appearances import Appearances
+from sameone.corpus.evaluation import Trials
+from sameone.errors import InputError
+from sameone.parts import Part, learned
+from sameone.storage.files import new_folder
+from sameone.voice.base import Extractor
+
+Evidence = Mapping[str, Appearances]  # by the fingerprint of the extractor that found it
+SYSTEM_FILE = "audio.npz"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """For each trial. The values are NaN where a side gave no evidence."""
+
+    values: Floats  # LLRs, or the raw scores of a system that is not calibrated
+    raw: Floats
+    enroll: Side
+    test: Side  # the appearance that matched best
+
+
+@dataclass(frozen=True)
+class Development:
+    """Trials with a key, and a number for the person on each side of each."""
+
+    evidence: Evidence  # with a subject for every segment in a trial
+    trials: Trials
+    targets: Flags
+    people: Mapping[str, Indices]
+    subjects: Array  # each person's label
+
+    def folds(self, count: int) -> Iterator[tuple[Flags, Flags, Array]]:
+        """The trials to fit on, the trials to score, and the subjects left out.
+
+        People are dealt into groups. A trial has a person on each side, so it is scored by a fit without both groups.
+        """
+        enrolled = np.isin(np.arange(len(self.subjects)), self.people["enroll"])
+        group = np.empty(len(enrolled), np.int8)
+        group[np.lexsort((np.random.default_rng(0).random(len(group)), enrolled))] = np.arange(len(group)) % count
+        one, other = np.sort([group[self.people["enroll"]], group[self.people["test"]]], axis=0)
+        for first in range(count):
+            for second in range(first, count):
+                if (scored := (one == first) & (other == second)).any():
+                    untouched = (one != first) & (one != second) & (other != first) & (other != second)
+                    yield untouched, scored, self.subjects[(group == first) | (group == second)]
+
+
+def cross_validated(
+    calibrator: Calibrator, scores: Scores, dev: Development, folds: int
+) -> Iterator[tuple[Flags, Calibrator]]:
+    """Fits the calibrator on all of dev, and yields for each fold's trials a copy that never saw their people."""
+    scores = replace(scores, people=dev.people)
+    calibrator.fit(scores, dev.targets)
+    for untouched, scored, _ in dev.folds(folds):
+        try:
+            fold = calibrator.copy().fit(scores[untouched], dev.targets[untouched])
+        except InputError as error:
+            raise InputError(f"there are too few people to cross-validate in {folds} groups: {error}") from error
+        fold.bounds_ = calibrator.bounds_
+        yield scored, fold
+
+
+class System(Part):
+    calibrator: Calibrator | None = None
+    folds: Annotated[int, Field(ge=3, le=20)] = 5
+    reference_: str = learned()  # the population behind the calibration, in words
+    seen_: Array = learned()  # digests of the subjects and segments used in fitting
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.left_out: dict[str, str] = {}  # the files that fitting could not use, and why; not saved
+
+    @property
+    def calibrated(self) -> bool:
+        return self.calibrator is not None
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The LLRs that the system can approach."""
+        lowest, highest = self.calibrator.bounds_ if self.calibrator and self.calibrator.bounded else (-np.inf, np.inf)
+        return lowest, highest
+
+    def extractors(self) -> list[Extractor]:
+        raise NotImplementedError
+
+    def fit(self, train: Evidence, in_domain: Evidence, dev: Development | None) -> Outcome | None:
+        """Fits everything after the extractors. Returns the outcome on the dev trials, cross-validated by speaker.
+
+        `in_domain` holds dev's segments, for parts that adapt. It is `train` itself if there are none.
+        """
+        raise NotImplementedError
+
+    def score(self, evidence: Evidence, trials: Trials) -> Outcome:
+        raise NotImplementedError
+
+    def has_seen(self, names: Sequence[str]) -> list[str]:
+        """The subjects or segment ids, among these, that were used in fitting or calibration."""
+        seen = np.isin(digests(names), getattr(self, "seen_", []))
+        return [name for name, flag in zip(names, seen, strict=True) if flag]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As a folder, which replaces only an earlier system."""
+        with new_folder(Path(path), (SYSTEM_FILE,)) as folder:
+            super().save(folder / SYSTEM_FILE)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "System":
+        """From a system's folder, or from the output folder of a run."""
+        for file in (Path(path, SYSTEM_FILE), Path(path, "system", SYSTEM_FILE)):
+            if file.is_file():
+                return super().load(file)
+        raise InputError(f"{path}: not a system; `sameone run`, `fit` and `calibrate` make them")
+
+
+def digests(names: Sequence[str]) -> Array:
+    """A system may be passed on, so it keeps no names."""
+    return np.frombuffer(b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names), "<u8")

@@ -1,0 +1,100 @@
+"""From stretches of speech to embeddings: of each as a whole, and of each voice in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sameone.arrays import Floats, Indices
+from sameone.backend.transforms import unit_rows
+from sameone.features.activity import FRAMES_A_SECOND
+from sameone.models.networks import LONGEST_CLIP, Network
+from sameone.voice import clustering
+from sameone.voice.listening import Stretch
+
+_FEWEST_FRAMES = 20  # a network's deviation over time needs a few outputs
+
+
+@dataclass(frozen=True)
+class Heard:
+    """Some speech, reduced to what can be added up over a recording of any length."""
+
+    vector: Floats
+    seconds: float
+    start: float
+    end: float
+    bandwidth: float
+    narrow: float  # the share of it
+    snr: float
+    windows: Floats = field(default_factory=lambda: np.zeros(0))  # the mean of its windows' unit vectors
+    window_count: int = 0
+
+    @classmethod
+    def total(cls, parts: Sequence["Heard"]) -> "Heard":
+        seconds = [part.seconds + 1e-9 for part in parts]
+        means: dict[str, Any] = {
+            name: np.average([getattr(part, name) for part in parts], axis=0, weights=seconds)
+            for name in ("vector", "bandwidth", "narrow", "snr")
+        }
+        return cls(seconds=sum(part.seconds for part in parts), start=parts[0].start, end=parts[-1].end, **means)
+
+
+def _centred(features: Floats) -> Floats:
+    features = features - features.mean(axis=0)
+    return features if len(features) >= _FEWEST_FRAMES else np.resize(features, (_FEWEST_FRAMES, features.shape[1]))
+
+
+def _in_clips(features: Floats) -> list[Floats]:
+    """Equal clips that fit the network. Their mean embedding stands for the whole."""
+    return np.array_split(_centred(features), -(-len(features) // LONGEST_CLIP))
+
+
+def _embed_groups(network: Network, groups: Sequence[Sequence[Floats]]) -> list[Floats]:
+    clips = [clip for group in groups for clip in group]
+    return np.split(network.embed(clips), np.cumsum([len(group) for group in groups])[:-1]) if clips else []
+
+
+def window_vectors(network: Network, stretches: Sequence[Stretch]) -> list[Floats]:
+    centred = (_centred(stretch.features) for stretch in stretches)
+    groups = [[rows[at : at + clustering.WINDOW] for at in clustering.window_starts(len(rows))] for rows in centred]
+    return [unit_rows(vectors) for vectors in _embed_groups(network, groups)]
+
+
+def _heard(stretch: Stretch, rows: Indices | slice, clips: Floats) -> Heard:
+    frames = stretch.frames[rows]
+    seconds, start, end = np.array([stretch.spoken[rows].sum(), frames[0], frames[-1] + 2]) / FRAMES_A_SECOND
+    return Heard(clips.mean(axis=0), seconds, start, end, stretch.bandwidth, stretch.narrow, stretch.snr)
+
+
+def hear(
+    network: Network, stretches: Sequence[Stretch], split: Sequence[bool], threshold: float
+) -> list[tuple[Heard, list[Heard]]]:
+    """Each stretch as a whole and, if it is to be `split`, its voices."""
+    split_up = [index for index, wanted in enumerate(split) if wanted]
+    windows = dict(zip(split_up, window_vectors(network, [stretches[index] for index in split_up]), strict=True))
+    voices: list[tuple[int, Indices, Floats]] = []  # the stretch, the voice's rows in it, and its windows
+    for index, vectors in windows.items():
+        frames = len(stretches[index].frames)
+        labels = clustering.cluster(vectors, np.ones(len(vectors)), threshold)
+        owners = clustering.frame_voices(clustering.window_starts(frames), labels, frames)
+        voices += [(index, np.flatnonzero(owners == label), vectors[labels == label]) for label in np.unique(owners)]
+    partial = [(index, rows) for index, rows, _ in voices if len(rows) < len(stretches[index].frames)]
+    wanted = [stretch.features for stretch in stretches] + [stretches[index].features[rows] for index, rows in partial]
+    embedded = iter(_embed_groups(network, [_in_clips(features) for features in wanted]))
+    results = [(_heard(stretch, slice(None), next(embedded)), list[Heard]()) for stretch in stretches]
+    for index, rows, vectors in voices:
+        whole, found = results[index]
+        voice = _heard(stretches[index], rows, next(embedded)) if len(rows) < len(stretches[index].frames) else whole
+        found.append(replace(voice, windows=vectors.mean(axis=0), window_count=len(vectors)))
+    return results
+
+
+def joined_voices(parts: Sequence[Heard], threshold: float) -> list[Heard]:
+    """The voices of a whole channel from those of its pieces, in the order in which they first speak."""
+    if not parts:
+        return []
+    parts = sorted(parts, key=lambda part: part.start)
+    means, counts = np.stack([part.windows for part in parts]), np.array([part.window_count for part in parts])
+    labels = clustering.cluster(means, counts, threshold)
+    return [Heard.total([parts[i] for i in np.flatnonzero(labels == label)]) for label in range(labels.max() + 1)]

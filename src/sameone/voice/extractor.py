@@ -1,0 +1,161 @@
+"""The extractor of speaker embeddings."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field
+
+from sameone.corpus.appearances import Appearances, check_same_model
+from sameone.corpus.segments import Segment
+from sameone.errors import InputError, MediaError
+from sameone.models.store import ONNX, Model, find_model
+from sameone.parts import learned
+from sameone.runtime.work import Precision, Work
+from sameone.voice import clustering
+from sameone.voice.base import Extractor
+from sameone.voice.embedding import Heard, hear, joined_voices, window_vectors
+from sameone.voice.listening import Listener, Stretch, Vad
+
+LEAST_SECONDS = 0.5
+_FRAMES_AT_ONCE = 48_000  # eight minutes of speech: enough to fill the packs, and little to hold
+_USUAL_THRESHOLD = 0.62
+_FOREIGN = "(embeddings)"
+_LARGE_FILE = 2 << 20
+_CONDITIONS = {
+    **dict.fromkeys(("seconds", "start", "end", "bandwidth", "snr"), float),
+    **dict.fromkeys(("channel", "speaker", "unheard"), int),
+    "band": str,
+    "mixed": bool,
+}
+
+
+class VoiceExtractor(Extractor):
+    """One row for each channel with speech and, where a channel holds several voices, one more for each of them.
+
+    `speaker` numbers those voices from 1, and `mixed` marks the channel's own row. `unheard` counts the voices in the
+    segment that were too brief to use.
+    """
+
+    model: str = ""  # empty means the default; fitting pins it to the installed weights
+    vad: Vad = "builtin"
+    split_voices: bool = True
+    threshold: Annotated[float, Field(gt=0, le=2)] | None = None  # the cosine distance between two voices' windows
+    threshold_: float = learned()
+
+    def _listener(self, model: Model) -> Listener:
+        silero = find_model("silero", "activity").folder / ONNX if self.vad == "silero" else None
+        return Listener(model.front_end, self.vad, silero)
+
+    def fit(self, segments: Sequence[Segment], work: Work) -> Self:
+        """Sets the threshold so that one in a hundred recordings of one person is split."""
+        model = find_model(self.model)
+        self.model, self.threshold_ = model.id, _USUAL_THRESHOLD
+        if self.split_voices and self.threshold is None:
+            single = [segment for segment in segments if not segment.several_voices]
+            sample = [single[index] for index in np.random.default_rng(0).permutation(len(single))[:400]]
+            measure = partial(_widest_merges, model, self._listener(model), model.resolve(work.precision))
+            widest = [each for share in work.spread("Learning how voices vary", measure, sample) for each in share]
+            if len(widest) >= 100:
+                self.threshold_ = round(float(np.percentile(widest, 99)), 2)
+        return self
+
+    def adopt(self, found: Appearances) -> None:
+        check_same_model(find_model(self.model).id if self.model else "", found.model)
+        self.model = found.model or self.model or _FOREIGN
+
+    def extract(self, segments: Sequence[Segment], work: Work) -> Appearances:
+        if self.model == _FOREIGN:
+            raise InputError("this system was fitted on another program's embeddings, so it can only score such files")
+        model = find_model(self.model)
+        threshold = self.threshold or getattr(self, "threshold_", _USUAL_THRESHOLD)
+        if not self.split_voices:
+            segments = [replace(segment, several_voices=False) for segment in segments]
+        job = partial(_extract, model, self._listener(model), work.precision, threshold)
+        heavy = len(segments) > 2 and np.median([segment.sound.size() for segment in segments[:99]]) > _LARGE_FILE
+        return Appearances.join(work.spread("Embedding voices", job, segments, bool(heavy)) or [job([], 1)])
+
+
+def _widest_merges(
+    model: Model, listener: Listener, precision: Precision, segments: Sequence[Segment], threads: int
+) -> list[float]:
+    stretches = []
+    for segment in segments:
+        with suppress(MediaError, StopIteration):  # extraction lists these
+            stretches.append(next(listener.stretches(segment)))
+    merges = (
+        clustering.merges(vectors, np.ones(len(vectors)))
+        for vectors in window_vectors(model.network(precision, threads), stretches)
+    )
+    return [steps[-1][0] for steps in merges if len(steps) >= 2]
+
+
+def _extract(
+    model: Model, listener: Listener, precision: Precision, threshold: float, segments: Sequence[Segment], threads: int
+) -> Appearances:
+    unreadable: dict[str, str] = {}
+    heard: list[dict[int, list[tuple[Heard, list[Heard]]]]] = [defaultdict(list) for _ in segments]
+    for batch in _batches(listener, segments, unreadable):
+        split = [segments[index].several_voices for index, _ in batch]
+        results = hear(model.network(precision, threads), [stretch for _, stretch in batch], split, threshold)
+        for (index, stretch), result in zip(batch, results, strict=True):
+            heard[index][stretch.channel].append(result)
+    rows: list[dict[str, Any]] = []
+    empty = {}
+    for segment, channels in zip(segments, heard, strict=True):
+        if segment.id not in unreadable:
+            found = _rows(channels, threshold)
+            rows += [row | {"id": segment.id} for row in found]
+            if not found:
+                seconds = max((sum(whole.seconds for whole, _ in parts) for parts in channels.values()), default=0)
+                empty[segment.id] = f"only {seconds:.2f} s of speech was found" if seconds else "no speech was found"
+    return Appearances(
+        np.array([row["id"] for row in rows], str),
+        np.array([row["vector"] for row in rows] or np.zeros((0, 0)), np.float32),
+        {name: np.array([row[name] for row in rows], kind) for name, kind in _CONDITIONS.items()},
+        model.id,
+        empty,
+        unreadable,
+    )
+
+
+def _batches(
+    listener: Listener, segments: Sequence[Segment], unreadable: dict[str, str]
+) -> Iterator[list[tuple[int, Stretch]]]:
+    batch, frames = [], 0
+    for index, segment in enumerate(segments):
+        try:
+            for stretch in listener.stretches(segment):
+                batch.append((index, stretch))
+                if (frames := frames + len(stretch.frames)) >= _FRAMES_AT_ONCE:
+                    yield batch
+                    batch, frames = [], 0
+        except MediaError as error:
+            unreadable[segment.id] = error.cause
+    if batch:
+        yield batch
+
+
+def _rows(channels: dict[int, list[tuple[Heard, list[Heard]]]], threshold: float) -> list[dict[str, Any]]:
+    wholes = {channel: Heard.total([whole for whole, _ in parts]) for channel, parts in channels.items()}
+    found: list[tuple[int, int, Heard, bool]] = []
+    unheard = 0
+    for channel in sorted(wholes, key=lambda channel: -wholes[channel].seconds):
+        voices = joined_voices([voice for _, voices in channels[channel] for voice in voices], threshold)
+        usable = [voice for voice in voices if voice.seconds >= LEAST_SECONDS] if len(voices) > 1 else []
+        if wholes[channel].seconds < LEAST_SECONDS:
+            unheard += 1
+            continue
+        unheard += len(voices) - len(usable) if usable else 0
+        found.append((channel, 0, wholes[channel], bool(usable)))
+        found += [(channel, number, voice, False) for number, voice in enumerate(usable, 1)]
+    return [
+        vars(voice)
+        | {"channel": channel, "speaker": speaker, "mixed": mixed, "unheard": unheard}
+        | {"band": "narrow" if voice.narrow > 0.5 else "wide", "bandwidth": round(voice.bandwidth, -2)}
+        for channel, speaker, voice, mixed in found
+    ]

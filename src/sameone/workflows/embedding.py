@@ -1,0 +1,48 @@
+"""From media to embeddings."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from sameone.corpus.appearances import Appearances
+from sameone.corpus.data import Place, read_data
+from sameone.corpus.embeddings import write_embeddings
+from sameone.errors import InputError, examples
+from sameone.runtime.work import Precision, Progress, Work
+from sameone.storage.files import check_new_file
+from sameone.system.fitting import gather
+from sameone.workflows.choosing import SystemChoice, choose_system, configured
+
+
+def embed(
+    data: Place,
+    output: Place | None = None,
+    *,
+    appearances: bool = False,
+    system: SystemChoice | None = None,
+    voice_model: str | None = None,
+    vad: str | None = None,
+    precision: Precision = "auto",
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Appearances:
+    """One row for each segment or, with `appearances`, for each channel and each voice in it.
+
+    Segments that give no row are in the result's `empty` and `unreadable`. Embeddings as `data` are only converted.
+    """
+    if output is not None:
+        check_new_file(output := Path(output))
+        if output.suffix.lower() not in ((".npz",) if appearances else (".npz", ".ark")):
+            raise InputError(f"{output}: the output must end in .npz{'' if appearances else ' or .ark'}")
+    work, found = Work(jobs, precision, progress), read_data(data)
+    if not isinstance(found, Appearances):
+        segments = [replace(segment, several_voices=appearances) for segment in found]
+        chosen = configured(choose_system(system, voice_model).copy(), vad=vad)
+        found, *others = gather(chosen, segments, work).values()
+        if others:
+            raise InputError("this system has several extractors; name a model with --voice-model instead")
+    if not len(found):
+        causes = examples(f"{name}: {why}" for name, why in {**found.unreadable, **found.empty}.items())
+        raise InputError(f"nothing could be embedded: {causes}")
+    if output:
+        write_embeddings(found, output, appearances)
+    return found if appearances else found.main()

@@ -1,0 +1,175 @@
+"""Fits a recipe, scores trial lists with the result, and hands it to Kaldi."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from sameone.arrays import Floats
+from sameone.corpus.appearances import Appearances
+from sameone.corpus.data import Data, Place, as_list, described, ids_of, joined, read_data, read_labelled, subjects_of
+from sameone.corpus.evaluation import Trials
+from sameone.corpus.nist import Package, is_package, model_key_of, read_enrollment
+from sameone.corpus.tables import numbers, read_table
+from sameone.corpus.trials import TrialTable, numbered, read_trials
+from sameone.errors import InputError, examples
+from sameone.runtime.work import Precision, Progress, Work
+from sameone.storage.files import check_new_file, check_new_folder
+from sameone.system.base import SYSTEM_FILE, System
+from sameone.system.fitting import check_readable, fit_system, gather, without_evidence
+from sameone.system.kaldi import write_back_end
+from sameone.system.recipe import read_recipe
+from sameone.workflows.choosing import SystemChoice, choose_system, configured
+
+
+@dataclass(frozen=True)
+class Scored:
+    scores: Floats  # in the order of the trial list; 0 where there is no evidence
+    calibrated: bool  # whether they are LLRs
+    no_evidence: dict[str, str]  # segments, and why
+    warning: str | None  # about speakers that the system was fitted on
+
+
+def overlap_warning(system: System, names: Sequence[str]) -> str | None:
+    seen = system.has_seen(sorted(set(names)))
+    message = f"{len(seen):,} speakers or segments were also used in fitting or calibration ({examples(seen)})"
+    return f"{message}, so figures from these scores are too good" if seen else None
+
+
+def _matched(trials: Trials, data: Data, where: Path) -> tuple[Trials, Data]:
+    """The trials under the data's own ids, and only the media that they need.
+
+    Lists name a file with or without its extension, and Kaldi writes VoxCeleb's slashes as dashes.
+    """
+    ids = ids_of(data) + ([*data.empty, *data.unreadable] if isinstance(data, Appearances) else [])
+    tests = trials.tests.tolist()
+    if unknown := {*trials.enrollment_ids(), *tests}.difference(ids):
+        plain: dict[str, list[str]] = {}
+        for name in set(ids):
+            for form in {_plain(name), _plain(name.rpartition("/")[2])}:
+                plain.setdefault(form, []).append(name)
+        found = {name: plain[_plain(name)][0] for name in unknown if len(plain.get(_plain(name), ())) == 1}
+        if lacking := sorted(unknown - found.keys()):
+            hint = "if a model has several segments, give --enrollment"
+            raise InputError(f"{where}: {len(lacking):,} ids are not in the data: {examples(lacking)}; {hint}")
+        tests = [found.get(name, name) for name in tests]
+        models = [[found.get(name, name) for name in model] for model in trials.models]
+        trials = replace(trials, models=models, tests=np.array(tests))
+    if isinstance(data, Appearances):
+        return trials, data
+    tested = set(tests)
+    needed = tested.union(trials.enrollment_ids())
+    return trials, [replace(segment, several_voices=segment.id in tested) for segment in data if segment.id in needed]
+
+
+def _plain(name: str) -> str:
+    stem, dot, suffix = name.rpartition(".")
+    return (stem if dot and suffix.isalnum() and not suffix.isdecimal() else name).replace("\\", "/").replace("/", "-")
+
+
+def _read_trials(path: Place, enrollment: Place | None, places: Sequence[Place]) -> tuple[TrialTable, Trials]:
+    """A package's own model key is used unless another is given."""
+    table = read_trials(Path(path))
+    if "side" in table.id_columns and table.rows["side"].n_unique() > 1:
+        raise InputError(f"{path}: names more than one side; give each channel an id of its own in a segment table")
+    keys = [Path(enrollment)] if enrollment else [model_key_of(Path(p)) for p in places if is_package(Path(p))]
+    return table, numbered(table, {model: members for key in keys for model, members in read_enrollment(key).items()})
+
+
+def score_data(system: System, trials: Trials, data: Data, work: Work) -> Scored:
+    evidence = gather(system, data, work)
+    used = {*trials.enrollment_ids(), *trials.tests.tolist()}
+    check_readable(evidence, "files to score")
+    values = np.nan_to_num(system.score(evidence, trials).values, copy=False, nan=0.0)
+    subjects = [subject for name, subject in subjects_of(data).items() if name in used]
+    no_evidence = {name: why for name, why in without_evidence(evidence).items() if name in used}
+    return Scored(values, system.calibrated, no_evidence, overlap_warning(system, [*subjects, *used]))
+
+
+def score(
+    system: SystemChoice,
+    trials: Place,
+    data: Place | Sequence[Place],
+    output: Place | None = None,
+    *,
+    enrollment: Place | None = None,
+    num_utts: Place | None = None,
+    voice_model: str | None = None,
+    precision: Precision = "auto",
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Scored:
+    """Scores a trial list on media or embeddings.
+
+    `enrollment` lists the segments of each model. `num_utts` is Kaldi's count for models that are averages already.
+    """
+    places, work = as_list(data), Work(jobs, precision, progress)
+    if output is not None:
+        check_new_file(Path(output), *map(Path, (trials, *places, enrollment or trials)))
+    chosen = choose_system(system, voice_model)
+    table, listed = _read_trials(trials, enrollment, places)
+    listed, material = _matched(listed, joined(read_data(place) for place in places), table.path)
+    if num_utts:
+        material = _with_counts(material, Path(num_utts))
+    scored = score_data(chosen, listed, material, work)
+    if output is not None:
+        table.write_scores(scored.scores, Path(output), "LLR" if scored.calibrated else "score")
+    return scored
+
+
+def _with_counts(data: Data, path: Path) -> Appearances:
+    table = read_table(path, (), lambda cells: len(cells) == 2 and cells[1].isdecimal())
+    if not isinstance(data, Appearances) or not (numbers(table["1"]).fill_null(0) >= 1).all():
+        raise InputError(f"{path}: needs a model and a count of 1 or more in each row, and goes with embeddings")
+    counts = dict(zip(table["0"], numbers(table["1"]), strict=True))
+    return data.with_columns(count=np.array([counts.get(name, 1.0) for name in data.ids.tolist()]))
+
+
+def read_training(places: Sequence[Place], labels: Sequence[Place] = ()) -> Data | None:
+    return joined((read_labelled(place, labels) for place in places), keep_apart=True) if places else None
+
+
+def fit(
+    recipe: Place,
+    train: Place | Sequence[Place] = (),
+    dev: Place | None = None,
+    output: Place | None = None,
+    *,
+    dev_trials: Place | None = None,
+    enrollment: Place | None = None,
+    labels: Place | Sequence[Place] = (),
+    voice_model: str | None = None,
+    precision: Precision = "auto",
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> System:
+    """Fits the back end on `train` and the calibration on `dev`, from media or from embeddings.
+
+    The dev trials are `dev_trials`, or a NIST package's own, or else are made from the speaker labels.
+    """
+    system, work = configured(read_recipe(recipe), voice_model), Work(jobs, precision, progress)
+    if output is not None:
+        check_new_folder(Path(output), (SYSTEM_FILE,))
+    if dev is None and dev_trials:
+        raise InputError("--dev-trials needs the --dev data that it names")
+    development: Data | None
+    training, development, trials = read_training(as_list(train), as_list(labels)), None, None
+    if dev is not None and is_package(Path(dev)) and not dev_trials:
+        package = Package.read(Path(dev))
+        development, trials = package.segments, package.trials
+    elif dev is not None:
+        development = read_labelled(dev, as_list(labels))
+        if dev_trials:
+            trials, development = _matched(
+                _read_trials(dev_trials, enrollment, [dev])[1], development, Path(dev_trials)
+            )
+    fit_system(system, training, development, trials, work, described([dev] if dev else as_list(train)))
+    if output is not None:
+        system.save(output)
+    return system
+
+
+def export(system: SystemChoice, output: Place) -> None:
+    """Writes a PLDA system as Kaldi's `mean.vec`, `transform.mat` and `plda`."""
+    write_back_end(choose_system(system), Path(output))
