@@ -27,13 +27,16 @@ class Functional(torch.nn.Module):
         return F.batch_norm(x, *(self.get(f"{name}.{k}") for k in ("running_mean", "running_var", "weight", "bias")))
 
     def block(self, x, name, stride):
-        y = self.norm(self.conv(x, f"{name}.conv1", stride), f"{name}.bn1").relu()
-        y = self.norm(self.conv(y, f"{name}.conv2"), f"{name}.bn2")
+        bottleneck = self.get(f"{name}.conv3.weight") is not None
+        y = self.norm(self.conv(x, f"{name}.conv1", 1 if bottleneck else stride), f"{name}.bn1").relu()
+        y = self.norm(self.conv(y, f"{name}.conv2", stride if bottleneck else 1), f"{name}.bn2")
+        if bottleneck:
+            y = self.norm(self.conv(y.relu(), f"{name}.conv3"), f"{name}.bn3")
         if self.get(f"{name}.shortcut.0.weight") is not None:
             x = self.norm(self.conv(x, f"{name}.shortcut.0", stride), f"{name}.shortcut.1")
         return (x + y).relu()
 
-    def export(self, path, **metadata):
+    def export(self, path, bands=80, **metadata):
         """Writes the network with WeSpeaker's ONNX signature."""
         import onnx
 
@@ -41,7 +44,7 @@ class Functional(torch.nn.Module):
             warnings.simplefilter("ignore")
             torch.onnx.export(
                 self.eval(),
-                (torch.randn(1, 345, 80),),
+                (torch.randn(1, 345, bands),),
                 path,
                 input_names=["feats"],
                 output_names=["embs"],
@@ -87,11 +90,12 @@ class CamPlusPlus(Functional):
         return self.norm(x.squeeze(-1), "xvector.dense.nonlinear.batchnorm")
 
 
-class ResNet34(Functional):
+class ResNet(Functional):
     def forward(self, features):
         x = self.norm(self.conv(features.permute(0, 2, 1).unsqueeze(1), "conv1"), "bn1").relu()
-        for layer, depth in enumerate([3, 4, 6, 3], 1):
-            for index in range(depth):
-                x = self.block(x, f"layer{layer}.{index}", 2 if layer > 1 and index == 0 else 1)
+        for layer in (1, 2, 3, 4):
+            for index in range(64):
+                if self.get(f"layer{layer}.{index}.conv1.weight") is not None:
+                    x = self.block(x, f"layer{layer}.{index}", 2 if layer > 1 and index == 0 else 1)
         pooled = torch.cat([x.mean(-1).flatten(1), (x.var(-1) + 1e-7).sqrt().flatten(1)], 1)
         return F.linear(pooled, self.get("seg_1.weight"), self.get("seg_1.bias"))

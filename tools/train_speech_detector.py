@@ -27,7 +27,7 @@ from sameone.features.spectral import FrontEnd
 from sameone.features.synthesis import RATE, rms
 from sameone.media.sound import Sound
 
-SECONDS, EXAMPLES, EPOCHS, BATCH = 6, 12_000, 20, 48
+SECONDS, EXAMPLES, EPOCHS, BATCH = 6, 16_000, 32, 48
 COUNT = SECONDS * RATE
 
 
@@ -100,7 +100,7 @@ def example(seed: int) -> tuple[Floats, Floats]:
         source, start = rng.integers(len(spoken) - length + 1), rng.integers(len(labels) - length + 1)
         labels[start : start + length] = spoken[source : source + length]
         during = slice(start * 160, (start + length) * 160)
-        beneath = 10 ** (-rng.choice([rng.uniform(0, 25), rng.uniform(15, 70)]) / 20)
+        beneath = 10 ** (-rng.choice([rng.uniform(2, 25), rng.uniform(15, 70)]) / 20)
         # Either one background throughout, or a loud one that stops for the speech, as hold music does.
         gains = np.full(COUNT, rng.choice([beneath, beneath, 0, rng.uniform(0.1, 2)]), np.float32)
         gains[during] = beneath
@@ -109,7 +109,7 @@ def example(seed: int) -> tuple[Floats, Floats]:
     elif rng.random() < 0.4:
         sound[rng.integers(COUNT // 10, COUNT) :] *= rng.choice([0, 0.01])
         sound = np.roll(sound, rng.integers(COUNT)) + rng.choice([0, 0.003, 0.3]) * other_sound(rng)
-    if rng.random() < 0.3:
+    if rng.random() < 0.45:
         sound = augmenter.in_room(sound, rng)
     sound = synthesis.coloured(sound, rng, rng.uniform(0, 5), rng.uniform(-2, 2))
     if rng.random() < 0.15:

@@ -95,7 +95,8 @@ class Package:
         (year, split), model_key = _edition(root, documents), model_key_of(root)
         table, enrollment = read_trials(documents[f"{year}_audio_{split}_trials.tsv"]), read_enrollment(model_key)
         key = read_trials(path, "key") if (path := documents.get(f"{year}_audio_{split}_trial_key.tsv")) else table
-        table = TrialTable(key.path, key.rows[align(key, table, "row in the key")])
+        rows = key.rows[align(key, table, "row in the key")]
+        table = TrialTable(key.path, rows.select(*table.id_columns, pl.exclude(table.id_columns)))
         if absent := sorted(set(table.rows["modelid"].unique()) - enrollment.keys()):
             raise InputError(f"{model_key}: lacks {len(absent):,} models that the trials name: {examples(absent)}")
         trials = numbered(table, enrollment)

@@ -59,15 +59,17 @@ def _name(cell: str) -> str:
 
 
 def _find_header(lines: list[str], known: Collection[str]) -> tuple[int, str] | None:
-    """The line that names the most known columns, and its separator."""
+    """The line that names the most known columns, and its separator. A line with a number in it is data or a title."""
     best, most = None, 0.0
     for index, line in enumerate(lines):
         for separator in _SEPARATORS:
             names = [_name(cell) for cell in _cells(line, separator) if cell]
             hits = sum(name in known for name in names)
-            # One known word in a sentence, or one id that happens to be a column's name, is no header.
-            if hits > most and (hits == len(names) or hits >= (2 if separator == " " else 1)):
-                best, most = (index, separator), hits
+            # A title or a row of data can hold a known word too, so one hit alone is weak, and spaces weaken it more.
+            merit = hits - (0.4 if separator == " " else 0.01) * (len(names) - hits)
+            plausible = hits > 1 or (hits == 1 and separator != " " and len(names) > 1 and "target" not in names)
+            if plausible and merit >= most and not any(name.replace("_", "").isdecimal() for name in names):
+                best, most = (index, separator), merit
     return best
 
 
@@ -82,7 +84,15 @@ def _find_first_row(lines: list[str], is_row: Callable[[list[str]], bool]) -> tu
     if not rows:
         return None
     separator = Counter(separator for _, separator in rows).most_common(1)[0][0]
-    return min(row for row in rows if row[1] == separator)
+    first = min(index for index, each in rows if each == separator)
+    # A faulty row at the top must be reported, not taken for a title.
+    while (
+        first
+        and all(cells := _cells(lines[first - 1], separator))
+        and len(cells) == len(_cells(lines[first], separator))
+    ):
+        first -= 1
+    return first, separator
 
 
 def read_table(path: Path, known: Collection[str], is_row: Callable[[list[str]], bool] | None = None) -> pl.DataFrame:

@@ -101,12 +101,12 @@ def music(rng: Generator, count: int) -> Floats:
 
 def room_response(rng: Generator) -> Floats:
     """A direct path, and a tail that dies away sooner at high frequencies."""
-    decay = rng.uniform(0.15, 0.9)  # seconds to fall by 60 dB
+    decay = rng.uniform(0.15, 1.2)  # seconds to fall by 60 dB
     time = np.arange(int(decay * RATE)) / RATE
     noise = rng.standard_normal(len(time))
     low = filtered(noise, np.array([500.0, 4000.0]), np.array([0.0, -20.0]))
     tail = (low * 10 ** (-3 * time / decay) + (noise - low) * 10 ** (-5 * time / decay)) * (time > 0.002)
-    response = tail / np.linalg.norm(tail) * 10 ** (rng.uniform(-10, 8) / 20)
+    response = tail / np.linalg.norm(tail) * 10 ** (rng.uniform(-10, 15) / 20)
     response[0] = 1
     return response.astype(np.float32)
 

@@ -69,7 +69,7 @@ def _frames(container: Any, track: Any) -> Iterator[Any]:
     decode, wanted = track.codec_context.decode, track.index
     try:
         for packet in container.demux():
-            index = packet.stream_index
+            index = packet.stream.index
             if packet.pts is not None:
                 latest[index] = packet
             if index == wanted:

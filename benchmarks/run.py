@@ -1,0 +1,19 @@
+"""Runs the benchmarks named on the command line, or all of them. See docs/benchmarks.md."""
+
+import sys
+
+import accuracy
+import back_ends
+import voices
+
+BENCHMARKS = (
+    *(voices.embed, voices.precision, voices.verify, voices.long_recording),
+    *(accuracy.sre, accuracy.populations),
+    *(back_ends.plda, back_ends.evaluate, back_ends.normalisation, back_ends.flow),
+)
+
+if __name__ == "__main__":
+    by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
+    for name in sys.argv[1:] or by_name:
+        print(f"== {name}", flush=True)
+        by_name[name]()

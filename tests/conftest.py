@@ -1,0 +1,78 @@
+import os
+from collections import defaultdict
+from types import SimpleNamespace
+
+import pytest
+import resources
+from hypothesis import settings
+
+import sameone
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+def _skipping():
+    try:
+        return (yield)
+    except resources.Unavailable as reason:
+        if os.environ.get("CI") and resources.SHARED.is_dir():
+            raise
+        pytest.skip(str(reason))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    return (yield from _skipping())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    return (yield from _skipping())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_folders(tmp_path_factory):
+    """No test reads or writes the user's models or cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SAMEONE_MODELS", str(tmp_path_factory.mktemp("models")))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def no_models(tmp_path, monkeypatch):
+    monkeypatch.setenv("SAMEONE_MODELS", str(tmp_path / "models"))
+    return tmp_path / "models"
+
+
+def librispeech(split):
+    """The clips of each LibriSpeech speaker who has several sessions, by session."""
+    people = defaultdict(lambda: defaultdict(list))
+    for row in resources.speech():
+        if (row["corpus"], row["split"]) == ("librispeech", split):
+            people[row["subjectid"]][row["session"]].append(row)
+    return [list(sessions.values()) for _, sessions in sorted(people.items()) if len(sessions) > 1]
+
+
+@pytest.fixture(scope="session")
+def reference_rows():
+    return [row for sessions in librispeech("train") for session in sessions[:2] for row in session[:2]]
+
+
+@pytest.fixture(scope="session")
+def campplus(own_folders, reference_rows, tmp_path_factory):
+    """The real CAM++, installed and calibrated as a user would."""
+    table = resources.write_table(tmp_path_factory.mktemp("reference") / "reference.tsv", reference_rows)
+    return sameone.add_models(resources.weights("campplus_cn_en_common.pt"), reference=table)[0]
+
+
+@pytest.fixture(scope="session")
+def voices(campplus):
+    """Two women whom the calibration never heard: the longest clip of two sessions each."""
+    women = [sessions for sessions in librispeech("eval") if sessions[0][0]["gender"] == "f"]
+    (ann, ann_later), (bea, bea_later) = (
+        [max(session, key=lambda row: float(row["duration"]))["path"] for session in sessions[:2]]
+        for sessions in women[:2]
+    )
+    return SimpleNamespace(ann=ann, ann_later=ann_later, bea=bea, bea_later=bea_later)
