@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from helpers import all_scores, population
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from sameone import InputError
 from sameone.backend.flow import Flow
 from sameone.backend.normalisation import Normaliser
 from sameone.backend.plda import Plda
@@ -158,3 +161,15 @@ def test_the_flow_beats_plda_on_warped_data_and_is_level_on_gaussian(shape, most
     train, dev, test = (shape(population(count, 6, seed=seed, **model)) for seed, count in enumerate((800, 80, 200)))
     flow = Flow(blocks=[2, 3], hidden=32, rates=[0.003], epochs=60).fit(train, dev)
     assert eer(flow, test) < most * eer(Plda().fit(train), test)
+
+
+def test_a_flow_scores_without_pytorch(tmp_path, monkeypatch):
+    data = warped(population(300, 6, 4, between=4 * np.eye(4), within=np.eye(4)))
+    flow = Flow(blocks=[2], hidden=16, rates=[0.003], epochs=40).fit(data)
+    flow.save(tmp_path / "flow.npz")
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "sameone.backend.flow_training")
+    assert len(flow.couplings_) == 4
+    np.testing.assert_array_equal(all_scores(Flow.load(tmp_path / "flow.npz"), data[:9]), all_scores(flow, data[:9]))
+    with pytest.raises(InputError, match="`train` extra"):
+        Flow().fit(data)

@@ -193,7 +193,7 @@ def test_models_get_downloads_installs_and_calibrates(no_models, mirror, monkeyp
     oracle = torch_nets.CamPlusPlus(read_checkpoint(resources.weights("campplus_cn_en_common.pt")))
     pinned = replace(entry.download, sha256=sha256(oracle.export(mirror / entry.download.file)))
     monkeypatch.setitem(catalogue.CATALOGUE, "campplus", replace(entry, download=pinned))
-    shutil.copy(resources.weights("silero_vad_16k_sequence.onnx"), mirror)
+    shutil.copy(resources.weights("silero_vad.onnx"), mirror)
     with tarfile.open(mirror / "dev-clean.tar.gz", "w:gz") as archive:
         for row in reference_rows[:80]:
             archive.add(
@@ -217,7 +217,7 @@ def test_models_get_downloads_installs_and_calibrates(no_models, mirror, monkeyp
 def test_a_missing_or_altered_download_installs_nothing(no_models, mirror):
     with pytest.raises(SameoneError, match="status 404"):
         sameone.get_models("silero")
-    (mirror / "silero_vad_16k_sequence.onnx").write_text("something else")
+    (mirror / "silero_vad.onnx").write_text("something else")
     with pytest.raises(SameoneError, match="sha256 differs"):
         sameone.get_models("silero")
     assert not store.installed()

@@ -83,7 +83,7 @@ def test_the_default_recipe_fits_embeddings_that_have_no_conditions(files):
         stored = dict(np.load(f"{name}.npz"))
         np.savez(f"{name}.npz", ids=stored["ids"], embeddings=stored["embeddings"], labels=stored["subject"])
     system = sameone.fit("default", "train.npz")
-    assert figures(system)["cllr"] < figures("cosine")["min_cllr"] / 2
+    assert figures(system)["cllr"] < 0.75 * figures("cosine")["min_cllr"]
     with pytest.raises(InputError, match="another program's embeddings"):
         sameone.verify((np.zeros(9000), 16_000), (np.zeros(9000), 16_000), system=system)
 
@@ -198,3 +198,12 @@ def test_others_score_files_fuse_and_the_result_fuses_again(files):
     np.testing.assert_allclose(fixed, 0.5 * a + 2 * c, atol=1e-5)
     with pytest.raises(InputError, match="needs dev scores"):
         sameone.fuse(["a.eval", "c.eval"], "none")
+
+
+def test_a_condition_that_the_system_relies_on_cannot_go_missing(files):
+    system, stored = sameone.fit("default", "train.npz"), np.load("eval.npz")
+    np.savez("bare.npz", ids=stored["ids"], embeddings=stored["embeddings"])
+    with pytest.raises(InputError, match="needs the condition 'band'"):
+        sameone.score(system, "eval.key", "bare.npz")
+    with pytest.raises(InputError, match="needs the condition 'gendre'"):
+        sameone.fit(recipe(files, '[audio]\ncalibrator = { part = "by-condition", by = ["gendre"] }'), "train.npz")

@@ -28,6 +28,7 @@ SAVED = {
     "case": PLAIN.replace("modelid", "Model ID").replace("segmentid", "SEGMENTID").encode(),
     "quoted": "".join('"' + line.replace("\t", '","') + '"\n' for line in PLAIN.splitlines()).encode(),
     "trailing separators": PLAIN.replace("\n", "\t\n").encode(),
+    "accents spelled apart": PLAIN.replace("é", "e\u0301").encode(),
     "gzip": gzip.compress(PLAIN.encode()),
     "kaldi": BARE.encode(),
     "kaldi with a title and crlf": ("My scores of today\n" + BARE).replace("\n", "\r\n").encode(),

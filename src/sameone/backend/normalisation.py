@@ -10,7 +10,7 @@ from sameone.arrays import Floats, Indices
 from sameone.backend.base import Count, Scorer
 from sameone.backend.scorers import Cosine
 from sameone.backend.statistics import group_means
-from sameone.corpus.appearances import Appearances
+from sameone.corpus.appearances import Appearances, check_conditions
 from sameone.parts import learned
 
 _ROWS_AT_ONCE = 1024
@@ -79,6 +79,7 @@ class Normaliser(Scorer):
         return moments
 
     def _group_numbers(self, data: Appearances) -> Indices:
+        check_conditions(self.by, data.columns, relied_on=len(self.groups_) > 1)
         number = {name: index for index, name in enumerate(self.groups_)}
         return np.array([number.get(label, 0) for label in data.text(*self.by).tolist()], np.int16)
 

@@ -7,8 +7,7 @@ import numpy as np
 from sameone.arrays import Floats
 from sameone.backend.base import Count, Share, Transform
 from sameone.backend.statistics import SpeakerStatistics, covariance, diagonalise, matrix_power, scatter, shrunk
-from sameone.corpus.appearances import Appearances
-from sameone.errors import InputError
+from sameone.corpus.appearances import Appearances, check_conditions
 from sameone.parts import learned
 
 
@@ -32,10 +31,7 @@ class Centre(Transform):
         self.group_means_ = {name: data.vectors[groups == name].mean(axis=0, dtype=np.float64) for name in kept}
 
     def apply(self, data: Appearances) -> Appearances:
-        if self.group_means_ and (lacking := set(self.by) - {*data.columns, "gender", "language"}):
-            raise InputError(
-                f"centring needs the condition '{min(lacking)}'; use media, or an .npz from `sameone embed`"
-            )
+        check_conditions(self.by, data.columns, relied_on=bool(self.group_means_))
         centred, groups = data.vectors - self.mean_.astype(np.float32), data.text(*self.by)
         for name, mean in self.group_means_.items():
             centred[groups == name] += self.mean_ - mean

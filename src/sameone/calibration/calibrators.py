@@ -11,6 +11,7 @@ from sameone.arrays import Flags, Floats
 from sameone.calibration.base import Calibrator
 from sameone.calibration.logistic import Logistic
 from sameone.calibration.scores import Scores
+from sameone.corpus.appearances import check_conditions
 from sameone.errors import InputError
 from sameone.metrics.detection import pool_adjacent_violators
 from sameone.parts import learned
@@ -78,6 +79,9 @@ class ByCondition(Calibrator):
                 self.fits_[name] = self.calibrator.copy().fit(scores[rows], targets[rows])
 
     def map(self, scores: Scores) -> Floats:
+        for name, side in {"enroll": scores.enroll, "test": scores.test}.items():
+            if self.sides in ("both", name):
+                check_conditions(self.by, side.columns, relied_on=bool(self.fits_.keys() - {"", "|"}))
         llrs = np.empty(len(scores))
         for name, rows in self._conditions(scores):
             llrs[rows] = self.fits_.get(name, self.fits_[""]).map(scores[rows])

@@ -8,21 +8,19 @@ from pydantic import Field
 from sameone.arrays import Flags, Floats, Indices
 from sameone.calibration.base import Calibrator
 from sameone.calibration.scores import Scores
+from sameone.corpus.appearances import MEASURED, check_conditions
 from sameone.errors import InputError
 from sameone.metrics.regression import fit_logistic
 from sameone.parts import learned
 
 _MOST_TRIALS = 300_000  # of each class; more would change nothing but the time
-_MEASURED = ("seconds", "bandwidth", "snr", "band_match")  # another program's embeddings lack these
 _LOGARITHMIC = ("seconds", "count", "looks")
 
 
 def _side_information(scores: Scores, name: str) -> Floats:
     """[trials, terms] for one condition. `NAME_match` asks whether the two sides agree on a label."""
     label = name.removesuffix("_match")
-    if label not in scores.enroll.columns or label not in scores.test.columns:
-        known = ", ".join(sorted(scores.enroll.columns.keys() & scores.test.columns.keys())) or "none"
-        raise InputError(f"the calibration needs the condition '{label}', and these vectors have: {known}")
+    check_conditions([label], scores.test.columns)
     if label != name:
         if (odds := f"{label}_posterior") in scores.test.columns:
             return np.sum(scores.enroll[odds] * scores.test[odds], axis=1, keepdims=True)
@@ -64,7 +62,7 @@ class Logistic(Calibrator):
         return ((terms - mean) / deviation)[:, :systems], side[:, : 1 + scales_end - systems], side
 
     def learn(self, scores: Scores, targets: Flags) -> None:
-        self.lacking_ = [name for name in _MEASURED if name.removesuffix("_match") not in scores.test.columns]
+        self.lacking_ = [name + end for name in MEASURED if name not in scores.test.columns for end in ("", "_match")]
         rng = np.random.default_rng(0)
         kept = np.concatenate([rng.permutation(np.flatnonzero(targets == side))[:_MOST_TRIALS] for side in (0, 1)])
         scores, targets = scores[kept], targets[kept]

@@ -1,6 +1,6 @@
 """What an extractor found: one row for each voice in each segment."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from sameone.arrays import Array, Floats, Indices
 from sameone.errors import InputError, examples
+
+MEASURED = ("seconds", "bandwidth", "band", "snr")
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,16 @@ def joined_labels(columns: Sequence[Array], count: int) -> Array:
     for column in columns[1:]:
         joined = np.char.add(np.char.add(joined, "/"), column.astype(str))
     return joined
+
+
+def check_conditions(names: Iterable[str], columns: Mapping[str, Array], relied_on: bool = True) -> None:
+    """Another program's embeddings lack what our extractors measure. A part does without, unless it has relied on it."""
+    for name in names:
+        if name not in columns and (relied_on or name not in MEASURED):
+            remedy = (
+                "use media, or an .npz from `sameone embed`" if name in MEASURED else "label the data, or `estimate` it"
+            )
+            raise InputError(f"the system needs the condition '{name}', which the data lacks; {remedy}")
 
 
 def check_same_model(one: str, other: str) -> None:

@@ -1,6 +1,7 @@
 """Segments from a folder of media, or from a table that lists them."""
 
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -60,6 +61,11 @@ def read_folder(root: Path) -> list[Segment]:
     ]
 
 
+def folded(name: str) -> str:
+    """A name without the differences that file systems make: letter case, and how accents are spelled."""
+    return unicodedata.normalize("NFC", name).lower()
+
+
 class Locator:
     """Finds the files that a list names, below `root` or its subfolder `within`."""
 
@@ -70,7 +76,7 @@ class Locator:
     def _by_name(self) -> dict[str, list[Path]]:
         index: dict[str, list[Path]] = {}
         for path in walk(self._root):
-            for name in {path.name.lower(), path.stem.lower()}:
+            for name in {folded(path.name), folded(path.stem)}:
                 index.setdefault(name, []).append(path)
         return index
 
@@ -79,8 +85,8 @@ class Locator:
         name = name.replace("\\", "/")
         if os.path.isfile(self._root / name):
             return self._root / name
-        folder, _, last = f"/{name.lower()}".rpartition("/")
-        matches = [path for path in self._by_name.get(last, []) if path.parent.as_posix().lower().endswith(folder)]
+        folder, _, last = f"/{folded(name)}".rpartition("/")
+        matches = [path for path in self._by_name.get(last, []) if folded(path.parent.as_posix()).endswith(folder)]
         if len(matches) > 1:
             raise InputError(f"'{name}' could be any of {examples(matches)}")
         return matches[0] if matches else None

@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -68,7 +69,7 @@ def _find_header(lines: list[str], known: Collection[str]) -> tuple[int, str] | 
             # A title or a row of data can hold a known word too, so one hit alone is weak, and spaces weaken it more.
             merit = hits - (0.4 if separator == " " else 0.01) * (len(names) - hits)
             plausible = hits > 1 or (hits == 1 and separator != " " and len(names) > 1 and "target" not in names)
-            if plausible and merit >= most and not any(name.replace("_", "").isdecimal() for name in names):
+            if plausible and merit > most and not any(name.replace("_", "").isdecimal() for name in names):
                 best, most = (index, separator), merit
     return best
 
@@ -103,7 +104,7 @@ def read_table(path: Path, known: Collection[str], is_row: Callable[[list[str]],
     """
     content = read_bytes(path)
     if not content.isascii() or b"\0" in content[:4]:
-        content = _decoded(path, content).encode()
+        content = unicodedata.normalize("NFC", _decoded(path, content)).encode()  # macOS spells accents apart
     if b"\n" not in content[:65_536]:
         content = content.replace(b"\r", b"\n")
     head = content[:65_536].split(b"\n")[:_LINES_SEARCHED]

@@ -13,6 +13,7 @@ from sameone.runtime.engines import onnx_session
 RATE = 16_000
 FRAMES_A_SECOND = 100
 _HOP = RATE // FRAMES_A_SECOND
+_SHORT = 3 * FRAMES_A_SECOND
 
 
 def runs(flags: Flags) -> Indices:
@@ -50,8 +51,18 @@ def _sure_stretches(logits: Floats, sure: float, sure_frames: int) -> Flags:
 
 
 def by_detector(power: Floats) -> Flags:
-    """Sameone's own detector, on the power of the default filter bank."""
-    return _sure_stretches(speech_logits(power), sure=6.0, sure_frames=15)
+    """Sameone's own detector, on the power of the default filter bank.
+
+    A short stretch that is no louder than the seconds around it is an instrument that sounded like a voice, or
+    a voice too drowned to use.
+    """
+    spoken, level = _sure_stretches(speech_logits(power), sure=5.5, sure_frames=15), power[:, :60].sum(axis=1)
+    for start, stop in runs(widened(spoken, 20)):
+        near = slice(max(0, start - _SHORT), stop + _SHORT)
+        around, inside = level[near][~spoken[near]], level[start:stop][spoken[start:stop]]
+        if len(inside) < _SHORT and len(around) > 2 * spoken[near].sum() and np.median(around) > np.median(inside) / 3:
+            spoken[start:stop] = False
+    return spoken
 
 
 def by_webrtc(samples: Floats, frames: int, aggressiveness: int = 2) -> Flags:

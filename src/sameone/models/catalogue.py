@@ -67,13 +67,13 @@ _ENTRIES = (
         "activity",
         "Silero voice activity detector",
         "MIT",
-        1,
+        2,
         Download(
-            "silero_vad_16k_sequence.onnx",
-            "9ccdacc4719d8aa7e45a77536bfabec45a03ba1f2fad5e241ab4060b24238a85",
-            "https://raw.githubusercontent.com/snakers4/silero-vad/v6.2.3/src/silero_vad/data",
+            "silero_vad.onnx",
+            "1a153a22f4509e292a94e67d6f9b85e8deb25b4988682b7e174c65279d8788e3",
+            "https://github.com/snakers4/silero-vad/raw/7e30209a3e901f9842f81b225f3e93d8199902b1/src/silero_vad/data",
         ),
-        other_files=("1a153a22f4509e292a94e67d6f9b85e8deb25b4988682b7e174c65279d8788e3",),
+        other_files=("9ccdacc4719d8aa7e45a77536bfabec45a03ba1f2fad5e241ab4060b24238a85",),
         recommended=True,
     ),
     _wespeaker(

@@ -20,7 +20,7 @@ from sameone.system.looks import Looks, score_pairs
 from sameone.voice.base import Extractor
 
 _TRIALS_AT_ONCE = 1 << 21
-_LABELS = ("subject", "session", "gender", "language")
+_LABELS = ("subject", "session")
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class Pipeline(System):
         return data
 
     def _prepare(self, found: Appearances, trials: Trials) -> _Prepared:
-        # A trial is scored as in a blind evaluation: what a key says of its segments must not help.
+        # No part may see who is speaking in the trials that it scores.
         found = replace(found, columns={name: column for name, column in found.columns.items() if name not in _LABELS})
         rows, present = found.rows_of([name for model in trials.models for name in model])
         owners = np.repeat(np.arange(len(trials.models)), [len(model) for model in trials.models])[present > 0]

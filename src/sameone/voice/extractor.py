@@ -23,7 +23,7 @@ from sameone.voice.listening import Listener, Stretch, Vad
 
 LEAST_SECONDS = 0.5
 _FRAMES_AT_ONCE = 48_000  # eight minutes of speech: enough to fill the packs, and little to hold
-_USUAL_THRESHOLD = 0.62
+_USUAL_THRESHOLD = 0.6
 _FOREIGN = "(embeddings)"
 _LARGE_FILE = 2 << 20
 _CONDITIONS = {
@@ -52,7 +52,7 @@ class VoiceExtractor(Extractor):
         return Listener(model.front_end, self.vad, silero)
 
     def fit(self, segments: Sequence[Segment], work: Work) -> Self:
-        """Sets the threshold so that one in a hundred recordings of one person is split."""
+        """Sets the threshold so that one in ten recordings of one person is split: that costs far less than a blend."""
         model = find_model(self.model)
         self.model, self.threshold_ = model.id, _USUAL_THRESHOLD
         if self.split_voices and self.threshold is None:
@@ -61,7 +61,7 @@ class VoiceExtractor(Extractor):
             measure = partial(_widest_merges, model, self._listener(model), model.resolve(work.precision))
             widest = [each for share in work.spread("Learning how voices vary", measure, sample) for each in share]
             if len(widest) >= 100:
-                self.threshold_ = round(float(np.percentile(widest, 99)), 2)
+                self.threshold_ = round(float(np.percentile(widest, 90)), 2)
         return self
 
     def adopt(self, found: Appearances) -> None:

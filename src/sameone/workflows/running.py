@@ -1,6 +1,7 @@
 """A whole evaluation, from NIST's packages to a submission."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,9 @@ def run(
         dev_list = _listed(development, outcome.values) if outcome else None
     elif training is not None:
         fit_system(system, training, None, None, work, described(as_list(train)))
-    scored = score_data(system, package.trials, package.segments, work)
+    # Scored as if blind: of the segment key, only the subjects are kept, to flag any that were fitted on.
+    blind = [replace(each, labels={"subject": each.labels.get("subject", "")}) for each in package.segments]
+    scored = score_data(system, package.trials, blind, work)
     facts = {
         "system": system.fingerprint(),
         "reference": system.reference_,

@@ -10,6 +10,7 @@ from sameone.arrays import Floats
 from sameone.corpus.appearances import Appearances
 from sameone.corpus.data import Data, Place, as_list, described, ids_of, joined, read_data, read_labelled, subjects_of
 from sameone.corpus.evaluation import Trials
+from sameone.corpus.listing import folded
 from sameone.corpus.nist import Package, is_package, model_key_of, read_enrollment
 from sameone.corpus.tables import numbers, read_table
 from sameone.corpus.trials import TrialTable, numbered, read_trials
@@ -64,7 +65,7 @@ def _matched(trials: Trials, data: Data, where: Path) -> tuple[Trials, Data]:
 
 
 def _plain(name: str) -> str:
-    stem, dot, suffix = name.rpartition(".")
+    stem, dot, suffix = (name := folded(name)).rpartition(".")
     return (stem if dot and suffix.isalnum() and not suffix.isdecimal() else name).replace("\\", "/").replace("/", "-")
 
 
