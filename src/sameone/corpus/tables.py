@@ -59,7 +59,7 @@ def _name(cell: str) -> str:
     return re.sub(r"[\W_]+", "_", cell.lower()).strip("_").replace("_id", "id").replace("target_type", "targettype")
 
 
-def _find_header(lines: list[str], known: Collection[str]) -> tuple[int, str] | None:
+def _find_header(lines: list[str], known: Collection[str], required: bool) -> tuple[int, str] | None:
     """The line that names the most known columns, and its separator. A line with a number in it is data or a title."""
     best, most = None, 0.0
     for index, line in enumerate(lines):
@@ -68,7 +68,9 @@ def _find_header(lines: list[str], known: Collection[str]) -> tuple[int, str] | 
             hits = sum(name in known for name in names)
             # A title or a row of data can hold a known word too, so one hit alone is weak, and spaces weaken it more.
             merit = hits - (0.4 if separator == " " else 0.01) * (len(names) - hits)
-            plausible = hits > 1 or (hits == 1 and separator != " " and len(names) > 1 and "target" not in names)
+            plausible = hits > 1 or (
+                hits == 1 and separator != " " and (required or len(names) > 1) and "target" not in names
+            )
             if plausible and merit > most and not any(name.replace("_", "").isdecimal() for name in names):
                 best, most = (index, separator), merit
     return best
@@ -109,7 +111,7 @@ def read_table(path: Path, known: Collection[str], is_row: Callable[[list[str]],
         content = content.replace(b"\r", b"\n")
     head = content[:65_536].split(b"\n")[:_LINES_SEARCHED]
     lines = [re.sub("[\r\0]", "", line.decode(errors="ignore")) for line in head]
-    header = _find_header(lines, known)
+    header = _find_header(lines, known, required=is_row is None)
     start = header or (_find_first_row(lines, is_row) if is_row else None)
     if start is None:
         wanted = f"no header naming columns such as {', '.join(list(known)[:3])}"

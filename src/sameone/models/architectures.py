@@ -29,7 +29,8 @@ def _context_layer(graph: Graph, x: Node, dilation: int) -> Node:
     op, frames, segments = graph.op, x.shape[3], graph.layout.segments
     hidden = graph.masked_relu(graph.conv(graph.norm_relu(x)))
     local = graph.conv(hidden, dilation=dilation, int8=False)
-    context = op.matmul(graph.input("gather", (segments, frames)), graph.rows(hidden), False, False)
+    rows = op.reshape(graph.by_time(hidden), [frames, -1], False)
+    context = op.matmul(graph.input("gather", (segments, frames)), rows, False, False)
     gates = op.sigmoid(graph.dense(op.relu(graph.dense(context))))
     gates = op.matmul(graph.input("spread", (frames, segments)), gates, False, False)
     return op.multiply(local, op.transpose(op.reshape(gates, [1, 1, frames, -1], False), [0, 3, 1, 2]))
@@ -40,7 +41,7 @@ def _campplus(graph: Graph, bands: int) -> Node:
     for stride in (2, 1, 2, 1):
         x = graph.masked_relu(_residual_block(graph, x, [(stride, 1), (1, 1)], projected=stride > 1))
     x = graph.masked_relu(graph.conv(x, (2, 1)))
-    x = graph.op.relu(graph.conv(graph.op.reshape(x, [1, -1, 1, graph.layout.frames], False), (1, 2)))
+    x = graph.op.relu(graph.conv(x, (1, 2)))
     for depth, dilation in CAMPPLUS_BLOCKS:
         for _ in range(depth):
             x = graph.op.concat([x, _context_layer(graph, x, dilation)], 1)

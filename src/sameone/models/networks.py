@@ -24,8 +24,9 @@ from sameone.runtime.work import Precision
 from sameone.storage.files import cache_folder, new_file
 
 LONGEST_CLIP = packing.Layout.frames
-_OWN_RANGE = 0.3
-_HEADROOM = 1.5  # real speech reaches further than the probes do
+# An int8 input's ceiling is headroom x (its channel's peak)^share x (the highest peak)^(1 - share). One range for all
+# channels wastes steps, but real speech passes the peaks that the probes reach, above all in layers over time alone.
+_SHARE_AND_HEADROOM = {"picture": (0.5, 1.25), "time": (0.15, 1.7)}
 
 
 class Network(ABC):
@@ -64,7 +65,7 @@ class PackedNetwork(Network):
         request = self._compiled.create_infer_request()  # its own, so that threads can share a network
         pooled = np.empty((len(clips), self._last.weight.shape[1]), np.float32)
         for slots in layout.pack([len(clip) for clip in clips]):
-            outputs = _infer(request, layout.inputs(slots, clips))[0]
+            outputs = _infer(request, layout.inputs(slots, clips))[0].reshape(layout.frames // layout.stride, -1)
             for slot in slots:
                 frames = outputs[slot.at(layout.stride)]
                 mean = frames.mean(axis=0)
@@ -106,7 +107,7 @@ def machine_cache(fingerprint: str) -> Path:
 def compile_trunk(architecture: str, layers: Sequence[Layer], bands: int, precision: Precision, threads: int) -> Any:
     design = ARCHITECTURES[architecture]
     graph = Graph(layers, design.layout, int8=precision == "int8")
-    model = graph.model([graph.rows(design.trunk(graph, bands))])
+    model = graph.model([graph.by_time(design.trunk(graph, bands))])
     return openvino_core().compile_model(model, "CPU", _settings(precision, threads))
 
 
@@ -135,8 +136,8 @@ def observe(architecture: str, layers: Sequence[Layer], clips: Sequence[Floats])
     observed = list(layers)
     for index, position in enumerate(graph.quantisable):
         peaks = np.max([rows[2 * index] for rows in seen], axis=0) + 1e-6
-        # Between one range for all channels, which wastes steps, and each one's own, which unseen speech would pass.
-        ceiling = _HEADROOM * peaks.max() * np.maximum(peaks / peaks.max(), 0.02) ** _OWN_RANGE
+        share, headroom = _SHARE_AND_HEADROOM["picture" if graph.quantisable[position].shape[2] > 1 else "time"]
+        ceiling = headroom * peaks.max() * np.maximum(peaks / peaks.max(), 0.02) ** share
         mean = np.mean([rows[2 * index + 1] for rows in seen], axis=0)
         observed[position] = replace(layers[position], ceiling=ceiling, input_mean=mean)
     return observed

@@ -87,7 +87,7 @@ def _fastest_faithful(model: Model) -> Precision:
     folder = networks.machine_cache(model.fingerprint)
     if chosen := [precision for precision in fastest_first if (folder / f"auto-is-{precision}").exists()]:
         return chosen[0]
-    clips = probes.voices(model.front_end, 20, seed=1)
+    clips = [clip for clip in probes.voices(model.front_end, 30, seed=1) if len(clip) > 200]  # of usual lengths
     exact = model.network("float32", 0).embed(clips)
     faithful = (
         precision

@@ -61,10 +61,9 @@ class Graph:
         features = self.op.transpose(self.input("features", (self.layout.frames, bands)), [1, 0])
         return self.op.reshape(features, [1, 1, bands, self.layout.frames], False)
 
-    def rows(self, x: Node) -> Node:
-        """[time, channels x frequency]. With one frequency this is how the engine holds it already."""
-        _, _, bands, frames = x.shape
-        return self.op.reshape(self.op.transpose(x, [0, 3, 1, 2] if bands > 1 else [0, 2, 3, 1]), [frames, -1], False)
+    def by_time(self, x: Node) -> Node:
+        """Time first, then channels, then frequency. With one frequency this is how the engine holds it already."""
+        return self.op.transpose(x, [0, 3, 1, 2] if x.shape[2] > 1 else [0, 2, 3, 1])
 
     def masked_relu(self, x: Node) -> Node:
         """Zeroes the gaps, so that the next convolution sees the padding it would see for a lone clip."""
@@ -95,10 +94,12 @@ class Graph:
         if int8:
             self.quantisable[self.position] = x
         layer = self.take()
-        weight, bias = self.constant(layer.weight), layer.bias
+        # A layer over channels x frequencies is one as tall as its input, which spares a transposition.
+        kernel = layer.weight.reshape(len(layer.weight), x.shape[1], -1, layer.weight.shape[3])
+        weight, bias = self.constant(kernel), layer.bias
         if self._int8 and layer.ceiling is not None and layer.input_mean is not None:
             x, unit = self._bytes(x, layer.ceiling), layer.ceiling / 255
-            exact = layer.weight * unit[:, None, None]
+            exact = kernel * unit[:, None, None]
             step = np.abs(exact).max(axis=(1, 2, 3), keepdims=True) / 127 + 1e-20
             whole = np.round(exact / step).astype(np.int8)
             weight = self.op.multiply(self.op.convert(self.op.constant(whole), np.float32), self.constant(step))

@@ -22,7 +22,7 @@ Vad = Literal["builtin", "energy", "webrtc", "silero", "none"]
 
 _PIECE_SECONDS = 60
 _LEVEL = 0.05  # the RMS that speech is brought to, since the floor under the logarithm makes level matter
-_MARGIN = 10  # frames kept on each side of speech
+_MARGIN = 5  # frames kept on each side of speech
 _SILENT = 1e-9  # a frame's energy, well under one step of 24-bit sound
 _STANDARD = FrontEnd()
 _NARROW_SOURCES = {"cts": True, "telephone": True, "pstn": True, "narrow": True, "afv": False, "wide": False}
@@ -73,7 +73,7 @@ class Listener:
         if np.count_nonzero(spoken) < 2 or energy[spoken].max() <= _SILENT:
             return None
         kept = activity.widened(spoken, _MARGIN) & wanted
-        bandwidth = bandwidth_hz(power[activity.widened(spoken, 3 * _MARGIN) & wanted])
+        bandwidth = bandwidth_hz(power[activity.widened(spoken, 6 * _MARGIN) & wanted])
         narrow = bandwidth < NARROW_BELOW_HZ if narrow is None else narrow
         quiet, loud = np.sort(energy[wanted])[[wanted.sum() // 20, wanted.sum() * 19 // 20]] + _SILENT
         gain = _gain(energy[kept])
