@@ -37,7 +37,7 @@ def timed(*command):
     return time.perf_counter() - start
 
 
-def fastest(commands, rounds=3):
+def fastest(commands, rounds=2):
     """The best time of each command, taken in turns so that all meet the same machine."""
     times = [[timed(*command) for command in commands] for _ in range(rounds)]
     return [min(column) for column in zip(*times, strict=True)]

@@ -88,7 +88,7 @@ def test_reduced_precision_keeps_a_cosine_of_099_on_real_speech(campplus, tmp_pa
 @pytest.mark.parametrize(
     ("layout", "network", "architecture"),
     [
-        ("wespeaker_campplus", torch_nets.CamPlusPlus, "campplus"),
+        ("wespeaker_campplus", torch_nets.CamPlusPlus, "campplus-wespeaker"),
         ("wespeaker_resnet34", torch_nets.ResNet, "resnet"),
         ("wespeaker_resnet152", torch_nets.ResNet, "resnet"),
     ],

@@ -150,7 +150,7 @@ def test_rate_level_and_format_do_not_change_the_answer(voices, tmp_path, narrow
         soundfile.write(tmp_path / name, gain * soxr.resample(speech, RATE, rate), rate)
         answer = sameone.verify(voices.ann, tmp_path / name)
         assert (answer.decision, answer.voice.test.band) == (expected.decision, expected.voice.test.band)
-        assert answer.voice.score == pytest.approx(expected.voice.score, abs=0.03)
+        assert answer.voice.score == pytest.approx(expected.voice.score, abs=0.015)
     video = encode(tmp_path / "a.mp4", soxr.resample(speech, RATE, 44_100), 44_100, "aac", video=True)
     assert sameone.verify(voices.ann, video).voice.test.band == expected.voice.test.band
 

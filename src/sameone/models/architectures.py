@@ -64,5 +64,6 @@ def _resnet(graph: Graph, bands: int) -> Node:
 
 ARCHITECTURES = {
     "campplus": Architecture(_campplus, Layout(stride=2, gap=4, segment=100), variance_floor=0.0),
+    "campplus-wespeaker": Architecture(_campplus, Layout(stride=2, gap=4, segment=100), variance_floor=1e-7),
     "resnet": Architecture(_resnet, Layout(stride=8, gap=8), variance_floor=1e-7),
 }

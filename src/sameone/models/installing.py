@@ -84,6 +84,8 @@ def _convert(path: Path, front_end: FrontEnd, entry: Entry | None) -> tuple[str,
     with path.open("rb") as file:
         is_checkpoint = file.read(2) in (b"PK", b"\x80\x02")
     architecture, layers = ("campplus", layers_from_checkpoint(path)) if is_checkpoint else _from_onnx(path, front_end)
+    if architecture == "campplus" and front_end == FRONT_ENDS["wespeaker"]:
+        architecture = "campplus-wespeaker"
     try:
         network = _packed(architecture, layers, front_end.width) if layers else networks.OnnxNetwork(path)
     except RuntimeError as error:

@@ -58,8 +58,7 @@ class Graph:
 
     def picture(self, bands: int) -> Node:
         """The features as a one-channel image."""
-        features = self.op.transpose(self.input("features", (self.layout.frames, bands)), [1, 0])
-        return self.op.reshape(features, [1, 1, bands, self.layout.frames], False)
+        return self.input("features", (1, 1, bands, self.layout.frames))
 
     def by_time(self, x: Node) -> Node:
         """Time first, then channels, then frequency. With one frequency this is how the engine holds it already."""

@@ -56,9 +56,9 @@ class Layout:
 
     def inputs(self, slots: Sequence[Slot], clips: Sequence[Floats]) -> dict[str, Floats]:
         """The features of one pack, a 0/1 mask for each stride, and the matrices that form each segment's context."""
-        features = np.zeros((self.frames, clips[slots[0].clip].shape[1]), np.float32)
+        features = np.zeros((1, 1, clips[slots[0].clip].shape[1], self.frames), np.float32)
         for slot in slots:
-            features[slot.at(1)] = clips[slot.clip]
+            features[0, 0, :, slot.at(1)] = clips[slot.clip].T
         feeds: dict[str, Floats] = {"features": features}
         for stride in (1 << level for level in range(self.stride.bit_length())):
             mask = feeds[f"mask{stride}"] = np.zeros((1, 1, 1, self.frames // stride), np.float32)

@@ -16,6 +16,7 @@ from sameone.features import activity
 from sameone.features.activity import FRAMES_A_SECOND, RATE
 from sameone.features.bandwidth import NARROW_BELOW_HZ, bandwidth_hz
 from sameone.features.spectral import FrontEnd
+from sameone.features.synthesis import filtered
 from sameone.media.channels import distinct_channels, overheard
 
 Vad = Literal["builtin", "energy", "webrtc", "silero", "none"]
@@ -77,11 +78,9 @@ class Listener:
         narrow = bandwidth < NARROW_BELOW_HZ if narrow is None else narrow
         quiet, loud = np.sort(energy[wanted])[[wanted.sum() // 20, wanted.sum() * 19 // 20]] + _SILENT
         gain = _gain(energy[kept])
-        # Whatever lies above a telephone's band came from the file's format, and must not reach the network.
-        stray = narrow and power[:, -16:].sum() > 1e-8 * power.sum()
-        if stray:
-            samples = soxr.resample(soxr.resample(samples, RATE, 8000), 8000, RATE)
-        if stray or replace(self.front_end, scale=_STANDARD.scale) != _STANDARD:
+        if narrow:  # what lies above this depends on the resamplers and formats that the call has been through
+            samples = filtered(samples, np.array([3650.0, 3800.0]), np.array([0.0, -140.0]))
+        if narrow or replace(self.front_end, scale=_STANDARD.scale) != _STANDARD:
             power, energy = self.front_end.analyse(soxr.resample(samples, RATE, self.front_end.rate))
         frames = np.flatnonzero(kept[: len(power)])
         features = self.front_end.finish(power[frames], energy[frames], gain)
