@@ -98,3 +98,15 @@ def populations():
             ]
             line = "{}, {}, {}: {:.2f} / {:.0f}; {:.1f} / {:.2f}; {:.2f}"
             print(line.format(corpus, left, right, *shares, cllr(log_losses(llrs, targets), targets)))
+
+
+def enrollments():
+    """`populations` scores embeddings. This adds the one step of `verify` that it skips."""
+    install()
+    rows, asked = [row for row in resources.speech() if row["split"] == "eval"][::2], []
+    for row in rows:
+        try:
+            sameone.verify(row["path"], (np.zeros(800), 16_000))
+        except sameone.InputError:
+            asked.append(row["corpus"])
+    print(f"of {len(rows)} clean one-speaker enrollments, {len(asked)} were taken for two voices: {sorted(asked)}")

@@ -19,8 +19,9 @@ def program(name):
     return shutil.which(name, path=os.environ.get("KALDI_BIN")) or name
 
 
-def vectors(name, speakers, each, size=200):
+def vectors(name, speakers, each, size=200, kept=slice(None)):
     data = population(speakers, each, size, seed=len(name), prefix=name, between=np.eye(size) / 2, within=np.eye(size))
+    data = data[kept]
     write_ark(WORK / name / "x.ark", data.ids.tolist(), data.vectors)
     table = pl.DataFrame({"id": data.ids, "subject": data.text("subject")})
     table.write_csv(WORK / name / "utt2spk", separator=" ", include_header=False)
@@ -36,7 +37,9 @@ def trial_list(models, tests, count):
 
 
 def plda():
-    vectors("train", 5000, 20)
+    rng = np.random.default_rng(0)
+    shares = np.repeat(rng.lognormal(0, 0.8, 2500), 200)  # as in real corpora, some speakers have far more segments
+    vectors("train", 2500, 200, kept=np.sort(rng.choice(len(shares), 100_000, False, shares / shares.sum())))
     (WORK / "plda.toml").write_text('[audio]\nscorer = { part = "plda", normalise_length = true }')
     theirs = timed(program("ivector-compute-plda"), "ark:train/spk2utt", "ark:train/x.ark", "kaldi-plda")
     (ours,) = fastest([[*SAMEONE, "fit", "plda.toml", "--train", "train/x.ark", "-o", "plda-system"]])
@@ -74,9 +77,7 @@ def evaluate():
         pooled = [*SAMEONE, "evaluate", "scores.tsv", "key.tsv"]
         partitioned = [*pooled, "--protocol", "sre24-audio"]
         ours, cells, theirs = fastest([pooled, partitioned, [*peer("pandas_llreval.py"), "scores.tsv", "key.tsv"]])
-        print(
-            f"evaluate, 2 million trials {order}: {ours:.2f} s; pandas with llreval {theirs:.2f} s; ratio {theirs / ours:.1f}"
-        )
+        print(f"evaluate, 2 million trials {order}: {ours:.2f} s; peer {theirs:.2f} s; ratio {theirs / ours:.1f}")
         print(f"  with SRE24's partitions: {cells:.2f} s, {peak_gigabytes(*partitioned)[1]:.2f} GB")
 
 

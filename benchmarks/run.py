@@ -8,7 +8,7 @@ import voices
 
 BENCHMARKS = (
     *(voices.embed, voices.precision, voices.verify, voices.long_recording),
-    *(accuracy.sre, accuracy.populations),
+    *(accuracy.sre, accuracy.populations, accuracy.enrollments),
     *(back_ends.plda, back_ends.evaluate, back_ends.normalisation, back_ends.flow),
 )
 

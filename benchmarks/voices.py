@@ -57,7 +57,7 @@ def precision():
         alike, unit = cosines(each.vectors, found["float32"].vectors), unit_rows(each.vectors)
         eer = Ranking((unit @ unit.T)[pairs], same["subjectid"][pairs]).curve().eer()
         print(
-            f"{name}, {len(each):,} clips: least cosine {alike.min():.4f}, mean {alike.mean():.4f}; EER {100 * eer:.3f} %"
+            f"{name}, {len(each):,} clips: least cos {alike.min():.4f}, mean {alike.mean():.4f}; EER {100 * eer:.3f} %"
         )
 
 
@@ -66,9 +66,8 @@ def verify():
     files = [row["path"] for row in resources.speech()[100:102]]
     theirs = [[*peer("sherpa.py"), "verify", onnx_file(), *files, threads] for threads in (1, CORES)]
     ours, helping, *theirs = fastest([[*SAMEONE, "verify", *files], [*SAMEONE, "--help"], *theirs], rounds=7)
-    print(
-        f"verify: {ours:.2f} s; sherpa-onnx {min(theirs):.2f} s; {ours / min(theirs):.2f} times as long. --help: {helping:.2f} s"
-    )
+    print(f"verify: {ours:.2f} s; sherpa-onnx {min(theirs):.2f} s; {ours / min(theirs):.2f} times as long")
+    print(f"--help: {helping:.2f} s")
 
 
 def long_recording():

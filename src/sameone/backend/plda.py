@@ -88,7 +88,7 @@ class Plda(Scorer):
     def enroll(self, samples: Appearances, owners: Indices) -> Floats:
         """The LLR is ln N(t; m, v) - ln N(t; 0, 1 + psi), with m = n psi e / (n psi + 1) and v = 1 + psi / (n psi + 1).
 
-        That is a quadratic in t. A model holds its coefficients, so that scoring is one product with [t, t^2, 1].
+        That is a quadratic in t. A model holds its coefficients, so that scoring is a product with [t, t^2].
         """
         counts = np.bincount(owners, samples.columns.get("count"))[:, None].astype(float)
         if self.enrollment == "average":
@@ -101,7 +101,14 @@ class Plda(Scorer):
 
     def prepare(self, tests: Appearances) -> Floats:
         u = self.project(tests.vectors)
-        return np.hstack([u, u**2, np.ones((len(u), 1))])
+        return np.hstack([u, u**2])
 
     def score(self, models: Floats, tests: Floats) -> Floats:
-        return models @ tests.T
+        size = len(self.psi_)
+        # The terms in t^2 depend on the model only through n, so most models share them.
+        _, first, kind = np.unique(models[:, size:-1].sum(axis=1), return_index=True, return_inverse=True)
+        scores = models[:, :size] @ tests[:, :size].T
+        squares = models[first, size:-1] @ tests[:, size:].T
+        scores += squares if len(first) == 1 else squares[kind]
+        scores += models[:, -1:]
+        return scores

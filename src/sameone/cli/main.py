@@ -1,6 +1,8 @@
 """The `sameone` command. Nothing heavy is imported until a command needs it."""
 
+import atexit
 import errno
+import gc
 import os
 import sys
 from typing import Annotated
@@ -37,6 +39,8 @@ def _path(argument: str) -> str:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)  # or Python would spend a tenth of a second sifting them on its way out
     try:
         app([_path(argument) for argument in sys.argv[1:]], prog_name="sameone")
     except SameoneError as error:

@@ -106,7 +106,7 @@ def joined_labels(columns: Sequence[Array], count: int) -> Array:
 
 
 def check_conditions(names: Iterable[str], columns: Mapping[str, Array], relied_on: bool = True) -> None:
-    """Another program's embeddings lack what our extractors measure. A part does without, unless it has relied on it."""
+    """Another program's embeddings lack what our extractors measure. A part does without, unless it relied on it."""
     for name in names:
         if name not in columns and (relied_on or name not in MEASURED):
             remedy = (

@@ -16,6 +16,7 @@ from sameone.storage.files import new_file
 _BINARY = b"\0B"
 _TOKEN = re.compile(rb"\s*(\S{1,4096})[ \t]")
 _TEXT_OBJECT = re.compile(rb"\s*\[([^\]]*)\]")
+_KEYED_VECTOR = re.compile(rb"(\S{1,4096}) \0BFV \x04(....)", re.DOTALL)
 _BLANK = re.compile(rb"\s*\Z")
 _PLAIN = {b"FV": ("<f4", 1), b"DV": ("<f8", 1), b"FM": ("<f4", 2), b"DM": ("<f8", 2)}
 
@@ -111,8 +112,15 @@ def read_plda(path: Path) -> tuple[Floats, Floats, Floats]:
 
 def read_ark(path: Path) -> Iterator[tuple[str, Floats]]:
     with _reading(path) as reader:
-        while not _BLANK.match(reader.data, reader.at):
-            yield reader.token().decode(), reader.value(reader.is_binary())
+        data = reader.data
+        while not _BLANK.match(data, reader.at):
+            # Nearly every ark is of plain vectors, and one match for each is three times faster than the general way.
+            while found := _KEYED_VECTOR.match(data, reader.at):
+                vector = np.frombuffer(data, "<f4", int.from_bytes(found[2], "little"), found.end())
+                reader.at = found.end() + vector.nbytes
+                yield found[1].decode(), vector
+            if not _BLANK.match(data, reader.at):
+                yield reader.token().decode(), reader.value(reader.is_binary())
 
 
 def read_scp(path: Path, text: str) -> Iterator[tuple[str, Floats]]:

@@ -8,6 +8,7 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -98,11 +99,14 @@ def _find_first_row(lines: list[str], is_row: Callable[[list[str]], bool]) -> tu
     return first, separator
 
 
-def read_table(path: Path, known: Collection[str], is_row: Callable[[list[str]], bool] | None = None) -> pl.DataFrame:
+def read_table(
+    path: Path, known: Collection[str], is_row: Callable[[list[str]], bool] | None = None, compact: bool = False
+) -> pl.DataFrame:
     """A table whose header holds some of the `known` names, which come back in lower case.
 
     With `is_row`, which says whether some cells look like data, the header may be absent; the columns are then
     named "0", "1" and so on. Titles above the table and blank rows are passed over. An empty cell is null.
+    `compact` holds all but columns of decimals as categories, for long tables whose cells repeat.
     """
     content = read_bytes(path)
     if not content.isascii() or b"\0" in content[:4]:
@@ -122,19 +126,33 @@ def read_table(path: Path, known: Collection[str], is_row: Callable[[list[str]],
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{path}: has two columns named {repeated[0]}")
     skipped = first + bool(header)
-    content = content[sum(len(line) + 1 for line in head[:skipped]) :]
-    table = _parse(path, content, separator, names, skipped)
+    offset = sum(len(line) + 1 for line in head[:skipped])
+    sample = _cells(next(filter(str.strip, lines[skipped:]), ""), separator)
+    decimals = {name for name, cell in zip(names, sample, strict=False) if re.fullmatch(r"-?\d*[.,]\d\S*", cell)}
+    schema = pl.Schema({name: pl.Categorical() if compact and name not in decimals else pl.String for name in names})
+    if (tidy := _parse_tidy(content, offset, separator, schema, skipped)) is not None:
+        return tidy
+    table = _parse(path, content[offset:], separator, names, skipped).cast(schema)
     blank = [name for name in names if name.isdecimal() and table[name].null_count() == len(table) > 0]
     table = table.drop(blank)
     return table if header else table.rename({name: str(index) for index, name in enumerate(table.columns)})
+
+
+def _parse_tidy(content: bytes, offset: int, separator: str, schema: pl.Schema, skipped: int) -> pl.DataFrame | None:
+    """A table with no padding and no empty cell, as programs write them, is read without a copy."""
+    if any(content.find(mark, offset) >= 0 for mark in (b"\t" if separator == " " else b" ", b'"', b"\xc2")):
+        return None
+    with suppress(pl.exceptions.PolarsError):
+        table = pl.read_csv(content, has_header=False, separator=separator, schema=schema, skip_lines=skipped)
+        return None if any(column.has_nulls() for column in table) else table
+    return None
 
 
 def _parse(path: Path, content: bytes, separator: str, names: list[str], skipped: int) -> pl.DataFrame:
     padded = b" " in content or b"\xc2" in content
     if separator == " ":
         padded = b"\xc2" in content
-        # Polars searches much faster than Python does for patterns that begin with a common byte.
-        if pl.Series([b"\n" + content[:1], content]).bin.contains(b"\n ").any() or _uneven(content):
+        if content.startswith(b" ") or any(uneven in content for uneven in (b"\t", b"\n ", b"  ")):
             content = re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb"[ \t]+", b" ", content))
     schema = dict.fromkeys([*names, " surplus"], pl.String)
     try:
@@ -158,10 +176,6 @@ def _parse(path: Path, content: bytes, separator: str, names: list[str], skipped
     return table
 
 
-def _uneven(content: bytes) -> bool:
-    return b"\t" in content or bool(pl.Series([content]).bin.contains(b"  ").any())
-
-
 def require(path: Path, table: pl.DataFrame, *names: str) -> None:
     """Checks that the columns exist, and have a value in every row."""
     for name in names:
@@ -175,6 +189,7 @@ def require(path: Path, table: pl.DataFrame, *names: str) -> None:
 
 def numbers(column: pl.Series) -> pl.Series:
     """The column as numbers, with null for anything else. A comma is the decimal mark if no cell has a point."""
+    column = column.cast(pl.String)
     values = column.cast(pl.Float64, strict=False)
     if values.null_count() > column.null_count():
         column = column.str.replace("\N{MINUS SIGN}", "-")

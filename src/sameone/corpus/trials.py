@@ -57,12 +57,14 @@ class TrialTable:
     def targets(self) -> Flags:
         require(self.path, self.rows, "targettype")
         labels = self.rows["targettype"]
-        spellings = labels.unique().to_list()
+        spellings, codes = numbered_column(labels)
         unknown = [label for label in spellings if label.lower() not in _TARGET + _NONTARGET]
         self.refuse(
-            self.rows.filter(labels.is_in(unknown)), "labels that are neither target nor nontarget", "targettype"
+            self.rows.filter(labels.is_in(unknown)) if unknown else self.rows.clear(),
+            "labels that are neither target nor nontarget",
+            "targettype",
         )
-        return labels.is_in([label for label in spellings if label.lower() in _TARGET]).to_numpy()
+        return np.array([label.lower() in _TARGET for label in spellings], bool)[codes]
 
     def scores(self) -> Floats:
         if "llr" not in self.rows.columns:
@@ -75,7 +77,7 @@ class TrialTable:
         """The accepts and rejects that SRE08 and SRE10 submissions hold beside their scores."""
         if "decision" not in self.rows.columns:
             return None
-        decisions = self.rows["decision"].str.to_lowercase().fill_null("")
+        decisions = self.rows["decision"].cast(pl.String).str.to_lowercase().fill_null("")
         unknown = ~decisions.is_in(["t", "f", "true", "false"])
         self.refuse(self.rows.filter(unknown), "decisions that are neither t nor f", "decision")
         return decisions.str.starts_with("t").to_numpy()
@@ -124,7 +126,7 @@ def read_trials(path: Path, holding: Literal["trials", "key", "scores"] = "trial
         record = len(cells) in _RECORDS and _is_value(cells[-1 if len(cells) < 10 else 3])
         return valued or record or (len(cells) == 2 and holding == "trials")
 
-    rows = read_table(path, _KNOWN, is_row)
+    rows = read_table(path, _KNOWN, is_row, compact=True)
     if rows.is_empty():
         raise InputError(f"{path}: holds no trials")
     style: Style = "nist"
@@ -140,8 +142,8 @@ def read_trials(path: Path, holding: Literal["trials", "key", "scores"] = "trial
             rows = rows.rename({alias: name})
     require(path, rows, "segmentid", "imageid" if "imageid" in rows.columns else "modelid")
     if "side" in rows.columns:
-        rows = rows.with_columns(pl.col("side").str.to_lowercase())
-    table = TrialTable(path, rows, style)
+        rows = rows.with_columns(pl.col("side").cast(pl.String).str.to_lowercase())
+    table = TrialTable(path, rows.cast({name: pl.Categorical for name in ID_COLUMNS if name in rows.columns}), style)
     require(path, rows, *table.id_columns)
     return table
 
@@ -150,7 +152,9 @@ def _value_comes_first(rows: pl.DataFrame, holding: str) -> bool:
     """Ids can be numbers too, so each end is judged by how many of its cells look like a score, or a label."""
 
     def share(column: pl.Series) -> tuple[float, float]:
-        cells = column.gather_every(max(1, len(column) // 200)).drop_nulls().str.to_lowercase().to_list()
+        cells = (
+            column.gather_every(max(1, len(column) // 200)).drop_nulls().cast(pl.String).str.to_lowercase().to_list()
+        )
         if holding != "scores":
             return sum(cell in _TARGET + _NONTARGET for cell in cells), 0
         return sum(map(_is_value, cells)) > len(cells) / 2, sum(not cell.isdecimal() for cell in cells)
@@ -164,16 +168,17 @@ def align(table: TrialTable, reference: TrialTable, item: str = "score") -> Indi
         table = replace(table, rows=table.rows.rename({"modelid": "imageid"}))
     ids = [name for name in reference.id_columns if name in table.id_columns]
     ours, theirs = table.rows.select(ids), reference.rows.select(ids)
-    # Sorting hashes is several times faster than a join on text. The comparison at the end makes it exact.
-    hashes = theirs.hash_rows().to_numpy()
+    # Sorting hashes of the ids' codes is several times faster than a join. The comparison at the end makes it exact.
+    our_codes, their_codes = (rows.select(pl.all().to_physical()) for rows in (ours, theirs))
+    hashes = their_codes.hash_rows().to_numpy()
     if _has_repeats(hashes):
         reference.refuse(theirs.filter(theirs.is_duplicated()).unique(maintain_order=True), "repeated trials")
-    if ours.equals(theirs):
+    if our_codes.equals(their_codes):
         return np.arange(len(ours))
     if len(ours) == len(theirs):
         rows = np.empty(len(ours), np.int64)
-        rows[hashes.argsort()] = ours.hash_rows().to_numpy().argsort()
-        if ours[rows].equals(theirs):
+        rows[hashes.argsort()] = our_codes.hash_rows().to_numpy().argsort()
+        if our_codes.rechunk()[rows].equals(their_codes):
             return rows
     faults = {
         f"trials of {reference.path.name} with no {item}": theirs.join(ours, on=ids, how="anti", maintain_order="left"),
@@ -188,14 +193,19 @@ def _has_repeats(hashes: Array) -> bool:
     return bool((ordered[1:] == ordered[:-1]).any())
 
 
-def _numbered_column(column: pl.Series) -> tuple[list[str], Indices]:
+def numbered_column(column: pl.Series) -> tuple[list[str], Indices]:
+    """The distinct cells in order, and each row's place among them."""
+    column = column.cast(pl.Categorical).fill_null("")
     names = column.unique().sort()
-    return names.to_list(), column.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int32)
+    codes = names.to_physical().to_numpy()
+    place = np.zeros(codes.max(initial=0) + 1, np.int32)
+    place[codes] = np.arange(len(codes))
+    return names.to_list(), place[column.to_physical().to_numpy()]
 
 
 def numbered(table: TrialTable, enrollment: Mapping[str, Sequence[str]] | None = None) -> Trials:
     """The trials for a system. A model that `enrollment` does not name is one segment, whose id it bears."""
-    models, model_index = _numbered_column(table.rows["modelid" if "modelid" in table.id_columns else "imageid"])
-    tests, test_index = _numbered_column(table.rows["segmentid"])
+    models, model_index = numbered_column(table.rows["modelid" if "modelid" in table.id_columns else "imageid"])
+    tests, test_index = numbered_column(table.rows["segmentid"])
     members = [(enrollment or {}).get(model, [model]) for model in models]
     return Trials(members, np.array(tests), model_index, test_index, table.targets() if table.has_key else None)

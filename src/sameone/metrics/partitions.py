@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from sameone.arrays import Flags, Floats, Indices
-from sameone.corpus.trials import TrialTable
+from sameone.corpus.trials import TrialTable, numbered_column
 from sameone.errors import InputError, examples
 from sameone.metrics.protocols import Protocol
 
@@ -28,10 +27,9 @@ def coded(key: TrialTable, column: str) -> tuple[Indices, list[str]]:
     if column not in key.rows.columns:
         hint = "give the model key with --enrollment" if column == "num_enroll_segs" else "choose another --protocol"
         raise InputError(f"{key.path}: has no column named {column}; add it, or {hint}")
-    cells = key.rows[column].fill_null("")
-    written = cells.unique().to_list()
+    written, codes = numbered_column(key.rows[column])
     values, merged = np.unique([_spelling(column, value) for value in written], return_inverse=True)
-    return merged.astype(np.int32)[cells.cast(pl.Enum(written)).to_physical().to_numpy()], values.tolist()
+    return merged.astype(np.int32)[codes], values.tolist()
 
 
 def selected(key: TrialTable, select: Mapping[str, str]) -> Flags:

@@ -20,6 +20,10 @@ def score_pairs(scorer: Scorer, models: Floats, tests: Floats, model_rows: Indic
     scores, column = np.empty(len(order)), np.empty(len(tests), np.int32)
     for tile, members in enumerate(np.split(order, np.cumsum(np.bincount(tiles))[:-1])):
         first = tile * _MODELS_AT_ONCE
+        if len(members) >= 2 * len(tests):  # they meet most of the tests, so picking those out would gain nothing
+            block = scorer.score(models[first : first + _MODELS_AT_ONCE], tests)
+            scores[members] = block[model_rows[members] - first, test_rows[members]]
+            continue
         for start in range(0, len(members), _PAIRS_AT_ONCE):
             pairs = members[start : start + _PAIRS_AT_ONCE]
             wanted, numbers = test_rows[pairs], np.arange(len(pairs))

@@ -71,7 +71,9 @@ def _with_segment_counts(key: TrialTable, enrollment: Enrollment) -> TrialTable:
     if absent := sorted(set(key.rows["modelid"].unique()) - enrollment.keys()):
         raise InputError(f"the enrollment list lacks {len(absent):,} models of {key.path}: {examples(absent)}")
     counts = {model: str(len(segments)) for model, segments in enrollment.items()}
-    return replace(key, rows=key.rows.with_columns(num_enroll_segs=pl.col("modelid").replace_strict(counts)))
+    return replace(
+        key, rows=key.rows.with_columns(num_enroll_segs=pl.col("modelid").cast(pl.String).replace_strict(counts))
+    )
 
 
 def evaluate(
