@@ -81,6 +81,11 @@ def test_a_segment_table_narrows_and_filters(tmp_path):
     assert [segment.id for segment in read_data(f"{tmp_path}/t.csv::split=eval")] == ["02"]
 
 
+def test_a_table_of_paths_alone_finds_names_whose_accents_are_spelled_apart(tmp_path):
+    (segment,) = read_data(make(tmp_path, {"t.txt": "Path\nzoé.wav\n", "zoe\u0301.wav": ""}) / "t.txt")
+    assert (segment.id, segment.sound.content) == ("zoé.wav", str(tmp_path / "zoe\u0301.wav"))
+
+
 def test_time_ranges():
     assert parse_spans("5-20, 1:30-1:45.5,1:00:00-") == ((5, 20), (90, 105.5), (3600, np.inf))
     for text in ("5", "9-3", "a-b", "nan-4"):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import resources
 from helpers import command, population, write_trials
 
 import sameone
@@ -207,3 +208,8 @@ def test_a_condition_that_the_system_relies_on_cannot_go_missing(files):
         sameone.score(system, "eval.key", "bare.npz")
     with pytest.raises(InputError, match="needs the condition 'gendre'"):
         sameone.fit(recipe(files, '[audio]\ncalibrator = { part = "by-condition", by = ["gendre"] }'), "train.npz")
+
+
+def test_the_recipe_in_the_docs_fits(files):
+    text = (resources.ROOT / "docs/recipes.md").read_text().split("```toml")[1].split("```")[0]
+    assert figures(sameone.fit(recipe(files, text), "train.npz", "dev.npz"))["cllr"] < 0.3

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sameone.workflows.evaluating import evaluate as evaluate
     from sameone.workflows.evaluating import validate as validate
     from sameone.workflows.fusing import fuse as fuse
+    from sameone.workflows.inputs import Input as Input
     from sameone.workflows.installing import add_models as add_models
     from sameone.workflows.installing import get_models as get_models
     from sameone.workflows.installing import list_models as list_models
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from sameone.workflows.systems import export as export
     from sameone.workflows.systems import fit as fit
     from sameone.workflows.systems import score as score
-    from sameone.workflows.verifying import Input as Input
     from sameone.workflows.verifying import verify as verify
 
 __version__ = "0.1.0"
@@ -38,7 +38,8 @@ _PUBLIC = {
     "workflows.installing": ("add_models", "get_models", "list_models"),
     "workflows.running": ("run",),
     "workflows.systems": ("export", "fit", "score"),
-    "workflows.verifying": ("Input", "verify"),
+    "workflows.inputs": ("Input",),
+    "workflows.verifying": ("verify",),
 }
 __all__ = ["InputError", "MediaError", "SameoneError"]
 __all__ += [name for names in _PUBLIC.values() for name in names]

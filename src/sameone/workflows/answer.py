@@ -4,6 +4,8 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+DECISIVE = math.log(100)
+
 
 @dataclass(frozen=True)
 class Speech:

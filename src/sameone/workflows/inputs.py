@@ -1,0 +1,35 @@
+"""One recording as a user gives it, narrowed to the part that they mean."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sameone.corpus.segments import Segment, checked_spans, parse_channel, parse_spans, split_options
+from sameone.errors import unknown_name
+from sameone.media.sound import Sound, Source
+
+
+@dataclass(frozen=True)
+class Input:
+    """A recording, narrowed to a channel (from 1), to time ranges, or to one of the speakers in it (from 1)."""
+
+    source: Source
+    channel: int | str | None = None
+    times: str | Sequence[tuple[float, float]] | None = None
+    speaker: int | str | None = None
+
+    @classmethod
+    def of(cls, given: "Source | Input") -> "Input":
+        """A path may carry the same, as in `call.wav::channel=2::times=5-20`."""
+        given = given if isinstance(given, Input) else cls(given)
+        if not isinstance(given.source, str | os.PathLike):
+            return given
+        path, options = split_options(os.fspath(given.source))
+        for key in options.keys() - {"channel", "times", "speaker"}:
+            raise unknown_name("option", key, ("channel", "times", "speaker"))
+        return replace(given, source=path, **options)
+
+    def segment(self, name: str) -> Segment:
+        channel = None if self.channel is None else parse_channel(self.channel)
+        spans = parse_spans(self.times) if isinstance(self.times, str) else checked_spans(list(self.times or ()))
+        return Segment(name, Sound.of(self.source), channel, spans, several_voices=True)
