@@ -107,3 +107,11 @@ def test_bandwidth_comes_from_the_signal(tmp_path, index):
     assert measured(clip(index)) > 6000
     assert 3000 < measured(as_mp3) < 4800
     assert measured(as_mp3 + np.random.default_rng(0).normal(0, 2e-4, len(as_mp3))) < 4800
+
+
+def test_a_lone_second_of_voice_counts_in_quiet_but_not_inside_music():
+    music = synthesis.music(np.random.default_rng(0), 480_000)
+    blip = np.pad(synthesis.voice(np.random.default_rng(0), 16_000), (240_000, 224_000))
+    quiet, loud = (activity.by_detector(FrontEnd().analyse(blip + gain * music)[0]).sum() for gain in (0.003, 0.2))
+    assert quiet > 50
+    assert loud == 0

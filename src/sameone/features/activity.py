@@ -53,14 +53,16 @@ def _sure_stretches(logits: Floats, sure: float, sure_frames: int) -> Flags:
 def by_detector(power: Floats) -> Flags:
     """Sameone's own detector, on the power of the default filter bank.
 
-    A short stretch that is no louder than the seconds around it is an instrument that sounded like a voice, or
-    a voice too drowned to use.
+    A short, lone stretch that hardly rises above the seconds around it is an instrument that sounded like a voice,
+    or a voice too drowned to use. If it is all the speech in a long recording, it must rise much further.
     """
     spoken, level = _sure_stretches(speech_logits(power), sure=5.5, sure_frames=15), power[:, :60].sum(axis=1)
+    rise = 100 if spoken.sum() < min(_SHORT, len(spoken) / 5) else 3
     for start, stop in runs(widened(spoken, 20)):
         near = slice(max(0, start - _SHORT), stop + _SHORT)
         around, inside = level[near][~spoken[near]], level[start:stop][spoken[start:stop]]
-        if len(inside) < _SHORT and len(around) > 2 * spoken[near].sum() and np.median(around) > np.median(inside) / 3:
+        lone = len(inside) < _SHORT and len(around) > 2 * spoken[near].sum()
+        if lone and np.median(inside) < rise * np.median(around):
             spoken[start:stop] = False
     return spoken
 
