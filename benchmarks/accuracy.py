@@ -96,7 +96,7 @@ def populations():
             shares = [
                 100 * np.mean(sign * llrs[side] >= np.log(100)) for side in (~targets, targets) for sign in (1, -1)
             ]
-            line = "{}, {}, {}: {:.2f} / {:.0f}; {:.1f} / {:.2f}; {:.2f}"
+            line = "{}, {}, {}: {:.2f} / {:.0f}; {:.2f} / {:.2f}; {:.2f}"
             print(line.format(corpus, left, right, *shares, cllr(log_losses(llrs, targets), targets)))
 
 

@@ -156,3 +156,5 @@ def test_caution_only_weakens_and_more_so_for_novel_input():
     asked = {"novelty": np.array([0, 0, 0, 7.3, 7.3]), "band": np.array(["wide", "narrow", "wide", "wide", "wide"])}
     weakened = caution.apply(with_sides(np.array([10.0, 10, -10, 10, -10]), asked, asked))
     np.testing.assert_allclose(weakened, [6.6, 8, -10, 3.3, -5], atol=0.1)
+    mixed = with_sides(np.full(5, 10.0), asked, asked | {"band": np.full(5, "narrow")})
+    np.testing.assert_allclose(caution.apply(mixed)[:2], [6.6, 8])

@@ -19,7 +19,7 @@ class Caution(Calibrator):
 
     Strangers who share an accent, a microphone or a room score higher than those of any reference population, and
     nothing in one trial gives that away. So evidence for `same` is multiplied by `trust`, or by `wideband_trust` when
-    both sides are wideband and carry the most of their surroundings. Where the vectors have a `novelty`, evidence
+    a side is wideband, and so carries the most of its surroundings. Where the vectors have a `novelty`, evidence
     either way fades as a side passes what nine in ten of the reference reached.
     """
 
@@ -33,10 +33,10 @@ class Caution(Calibrator):
         self.usual_, self.deviation_ = float(np.percentile(novelty, 90)), float(novelty.std())
 
     def map(self, scores: Scores) -> Floats:
-        llrs, wide = scores.values[:, 0], np.ones(len(scores), bool)
+        llrs, wide = scores.values[:, 0], np.zeros(len(scores), bool)
         for side in (scores.enroll, scores.test):
             codes, bands = side.labels(("band",))
-            wide &= (np.array(bands) != "narrow")[codes]
+            wide |= (np.array(bands) != "narrow")[codes]
         llrs = llrs * np.where(llrs > 0, np.where(wide, self.wideband_trust, self.trust), 1)
         if not self.deviation_:
             return llrs
