@@ -15,8 +15,8 @@ Progress = Callable[[str, int, int], None]  # the stage, the items done, and the
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_LARGEST_SHARE = 96  # items that a worker takes at once: enough to fill its packs
-_SMALLEST_SHARE = 12
+_LARGEST_SHARE = 150  # items that a worker takes at once: enough to fill its packs
+_SMALLEST_SHARE = 20
 _WORTH_A_PROCESS = 48  # items; fewer are done before a process could start
 
 

@@ -22,7 +22,7 @@ from sameone.voice.embedding import Heard, hear, joined_voices, window_vectors
 from sameone.voice.listening import Listener, Stretch, Vad
 
 LEAST_SECONDS = 0.5
-_FRAMES_AT_ONCE = 48_000  # eight minutes of speech: enough to fill the packs, and little to hold
+_FRAMES_AT_ONCE = 90_000  # 15 minutes of speech: enough to fill the packs, and little to hold
 _USUAL_THRESHOLD = 0.6
 _FOREIGN = "(embeddings)"
 _LARGE_FILE = 2 << 20
