@@ -24,6 +24,12 @@ def in_turn(*paths):
     return np.concatenate([load(path) / synthesis.rms(load(path)) * 0.05 for path in paths])
 
 
+def unbounded():
+    system = sameone.System.load(f"{os.environ['SAMEONE_MODELS']}/campplus/system")
+    system.calibrator.bounded = False
+    return system
+
+
 def call(near, far):
     near, far = load(near), load(far)
     return np.stack([np.pad(near, (0, len(far))), np.pad(far, (len(near), 0))]), RATE
@@ -83,7 +89,11 @@ def test_short_clips_give_weaker_llrs(voices):
 def test_a_call_is_searched_on_both_sides_and_as_an_enrollment_asks_which(voices):
     both = call(voices.bea_later, voices.ann_later)
     answer = sameone.verify(voices.ann, both)
-    assert (answer.decision, answer.voice.test.channel, answer.voice.voices_in_test) == ("same", 2, 2)
+    assert (answer.voice.test.channel, answer.voice.voices_in_test) == (2, 2)
+    assert sameone.verify([voices.bea, voices.bea_later], both).decision == "same"
+    # Looking at two sides costs a factor of two, and nothing else.
+    alone = sameone.verify(voices.ann, Input(both, channel=2), system=unbounded()).llr
+    assert sameone.verify(voices.ann, both, system=unbounded()).llr == pytest.approx(alone - np.log(2), abs=0.1)
     assert sameone.verify(voices.ann, Input(both, channel="A")).decision == "different"
     with pytest.raises(InputError, match=r"which is the person\?.*::channel=1.*") as refusal:
         sameone.verify(both, voices.ann)
@@ -230,6 +240,11 @@ def test_calibrate_makes_a_system_and_changes_no_default(voices, reference_rows,
     assert 2 < answer.llr < np.log(14 * 13)
     assert answer.system != before.system
     assert sameone.verify(voices.ann, voices.ann_later) == before
+
+
+def test_a_cpu_without_bf16_or_vnni_gives_the_same_answer(voices):
+    done = command("verify", voices.ann, voices.ann_later, "--json", env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    assert json.loads(done.stdout)["llr"] == pytest.approx(sameone.verify(voices.ann, voices.ann_later).llr, abs=0.3)
 
 
 def test_help_imports_no_engine():

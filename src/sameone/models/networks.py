@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -82,6 +83,10 @@ def _infer(request: Any, feeds: dict[str, Floats]) -> Any:
 
 def supported(precision: Precision) -> bool:
     """Whether this CPU has instructions for it."""
+    # OpenVINO reports what the CPU has, even where the user has kept its kernels to an older instruction set.
+    ceiling = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
+    if precision == "bf16" and ceiling.startswith(("SSE", "AVX")) and not re.search("BF16|FP16|AMX|AVX10", ceiling):
+        return False
     wanted = {"float32": "FP32", "bf16": "BF16", "int8": "INT8"}[precision]
     return wanted in openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
