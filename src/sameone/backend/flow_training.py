@@ -5,6 +5,7 @@ import torch
 
 from sameone.arrays import Floats, Indices
 from sameone.backend.flow import Coupling, through_couplings
+from sameone.backend.statistics import group_rows
 
 _HELD_OUT = 0.15
 _PATIENCE = 8  # checks without a gain
@@ -27,7 +28,7 @@ def train_couplings(
     """The couplings that held-out speakers found most likely, or none if nothing beat the start."""
     rng, generator = np.random.default_rng(0), torch.Generator().manual_seed(0)
     x = torch.tensor(vectors, dtype=torch.float32)
-    rows = np.split(np.argsort(speakers, kind="stable"), np.cumsum(np.bincount(speakers))[:-1])
+    rows = group_rows(speakers)
     held_out, used = np.split(rng.permutation(len(rows)), [max(1, round(_HELD_OUT * len(rows)))])
     halves = (len(psi) + 1) // 2, len(psi) // 2
     couplings = [_new_coupling(halves[i % 2], halves[1 - i % 2], hidden, generator) for i in range(2 * blocks)]

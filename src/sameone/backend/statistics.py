@@ -11,13 +11,17 @@ from sameone.errors import InputError
 _CHUNK = 8192
 
 
+def group_rows(groups: Indices) -> list[Indices]:
+    """The rows of each group, in order."""
+    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+
+
 def group_means(vectors: Floats, groups: Indices) -> Floats:
     """The mean of each group. Groups are numbered from 0, and none is empty."""
     counts = np.bincount(groups)
-    order = np.argsort(groups, kind="stable")
     if len(counts) == len(groups):
-        return vectors[order].astype(np.float64)
-    sums = [vectors[rows].sum(axis=0, dtype=np.float64) for rows in np.split(order, np.cumsum(counts)[:-1])]
+        return vectors[np.argsort(groups)].astype(np.float64)
+    sums = [vectors[rows].sum(axis=0, dtype=np.float64) for rows in group_rows(groups)]
     return np.stack(sums) / counts[:, None]
 
 

@@ -114,7 +114,7 @@ def read_ark(path: Path) -> Iterator[tuple[str, Floats]]:
     with _reading(path) as reader:
         data = reader.data
         while not _BLANK.match(data, reader.at):
-            # Nearly every ark is of plain vectors, and one match for each is three times faster than the general way.
+            # Nearly every ark is of plain vectors, and one match for each saves several calls of the general way.
             while found := _KEYED_VECTOR.match(data, reader.at):
                 vector = np.frombuffer(data, "<f4", int.from_bytes(found[2], "little"), found.end())
                 reader.at = found.end() + vector.nbytes

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sameone.arrays import Flags, Indices
-from sameone.backend.statistics import group_means
+from sameone.backend.statistics import group_means, group_rows
 from sameone.backend.transforms import unit_rows
 from sameone.corpus.appearances import Appearances
 from sameone.corpus.evaluation import Trials
@@ -49,8 +49,7 @@ def _partners(groups: Indices, rows: Indices, rng: np.random.Generator) -> Indic
 
 
 def _sampled(found: Appearances, rng: np.random.Generator) -> Appearances:
-    speakers = found.speakers()
-    rows = np.split(np.argsort(speakers, kind="stable"), np.cumsum(np.bincount(speakers))[:-1])
+    rows = group_rows(found.speakers())
     kept = [rng.permutation(rows[person])[:_MOST_ROWS_EACH] for person in rng.permutation(len(rows))[:_MOST_PEOPLE]]
     return found[np.sort(np.concatenate(kept))]
 
