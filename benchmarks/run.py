@@ -4,11 +4,13 @@ import sys
 
 import accuracy
 import back_ends
+import networks
 import voices
 
 BENCHMARKS = (
     *(voices.embed, voices.precision, voices.verify, voices.long_recording),
     *(accuracy.sre, accuracy.populations, accuracy.enrollments),
+    *(networks.extraction, networks.training, networks.fine_tuning, networks.trained_int8, networks.streaming),
     *(back_ends.plda, back_ends.evaluate, back_ends.normalisation, back_ends.flow),
 )
 

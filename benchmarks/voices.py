@@ -18,7 +18,7 @@ from sameone.storage.checkpoint import read_checkpoint
 def onnx_file():
     import torch_nets
 
-    network = torch_nets.CamPlusPlus(read_checkpoint(resources.weights("campplus_cn_en_common.pt")))
+    network = torch_nets.CamPlusPlus(read_checkpoint(resources.weights("campplus_cn_en_common.pt"))[0])
     facts = {"output_dim": "192", "sample_rate": "16000", "normalize_samples": "1", "language": "Chinese-English"}
     return network.export(WORK / "campplus.onnx", framework="3d-speaker", feature_normalize_type="global-mean", **facts)
 

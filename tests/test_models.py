@@ -1,5 +1,4 @@
 import functools
-import gzip
 import hashlib
 import http.server
 import json
@@ -18,13 +17,15 @@ import torch_nets
 from helpers import cosines, load
 from hypothesis import given
 from hypothesis import strategies as st
+from published import golden, seeded, seeded_weights
 
 import sameone
 from sameone import InputError, SameoneError
-from sameone.models import catalogue, networks, store
-from sameone.models.architectures import ARCHITECTURES
+from sameone.models import catalogue, compiling, store
 from sameone.models.catalogue import Download
 from sameone.models.downloads import fetch
+from sameone.nets.blueprint import Blueprint
+from sameone.nets.presets import preset
 from sameone.storage.checkpoint import read_checkpoint
 from sameone.storage.files import sha256
 from sameone.workflows import installing
@@ -32,28 +33,13 @@ from sameone.workflows import installing
 LENGTHS = (237, 51, 2048, 199, 200, 201, 20, 777, 402)
 
 
-def seeded():
-    return resources.shared_module("golden/checkpoints/seeded.py")
-
-
-def golden(case):
-    return np.load(resources.shared("golden/checkpoints/outputs.npz"))[case]
-
-
-def seeded_weights(layout):
-    tensors = json.loads(gzip.decompress(resources.shared(f"golden/checkpoints/{layout}.json.gz").read_bytes()))[
-        "tensors"
-    ]
-    return seeded().state_dict(tensors)
-
-
 def clips():
     return [np.random.default_rng(length).normal(0, 2, (length, 80)).astype(np.float32) for length in LENGTHS]
 
 
-@given(st.lists(st.integers(20, 2048), max_size=60), st.sampled_from(list(ARCHITECTURES)))
+@given(st.lists(st.integers(20, 2048), max_size=60), st.sampled_from(["campplus", "resnet34", "redimnet2-b3"]))
 def test_packing_places_each_clip_once_and_apart(lengths, architecture):
-    layout = ARCHITECTURES[architecture].layout
+    layout = Blueprint(preset(architecture), 72).layout
     packs = layout.pack(lengths)
     assert sorted(slot.clip for slots in packs for slot in slots) == list(range(len(lengths)))
     for slots in packs:
@@ -71,14 +57,14 @@ def test_the_real_campplus_gives_the_publishers_embedding(campplus):
 
 
 def test_packed_clips_of_any_length_match_pytorch_one_at_a_time(campplus):
-    oracle = torch_nets.CamPlusPlus(read_checkpoint(resources.weights("campplus_cn_en_common.pt")))
+    oracle = torch_nets.CamPlusPlus(read_checkpoint(resources.weights("campplus_cn_en_common.pt"))[0])
     for clip, ours in zip(clips(), store.find_model("campplus").network("float32").embed(clips()), strict=True):
         assert seeded().error(ours, oracle.embed(clip)) < 1e-3, len(clip)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "int8", "auto"])
 def test_reduced_precision_keeps_a_cosine_of_099_on_real_speech(campplus, tmp_path, precision):
-    if precision != "auto" and not networks.supported(precision):
+    if precision != "auto" and not compiling.supported(precision):
         pytest.skip(f"this CPU has no {precision}")
     table = resources.write_table(tmp_path / "t.tsv", resources.speech()[:60])
     exact, fast = (sameone.embed(table, precision=each).vectors for each in ("float32", precision))
@@ -91,6 +77,7 @@ def test_reduced_precision_keeps_a_cosine_of_099_on_real_speech(campplus, tmp_pa
         ("wespeaker_campplus", torch_nets.CamPlusPlus, "campplus-wespeaker"),
         ("wespeaker_resnet34", torch_nets.ResNet, "resnet"),
         ("wespeaker_resnet152", torch_nets.ResNet, "resnet"),
+        ("wespeaker_ecapa_glob_c512", torch_nets.Ecapa, "ecapa"),
     ],
 )
 def test_wespeakers_onnx_files_run_packed_and_match_the_publishers_class(
@@ -98,7 +85,7 @@ def test_wespeakers_onnx_files_run_packed_and_match_the_publishers_class(
 ):
     oracle = network(seeded_weights(layout))
     sameone.add_models(oracle.export(tmp_path / "net.onnx"), front_end="wespeaker")
-    model = store.find_model("")
+    model = store.find_model("net")
     assert (model.name, model.architecture, model.front_end.window) == ("net", architecture, "hamming")
     inputs = [seeded().network_input("1x237x80")[0], *clips()[1:2], *clips()[3:6]]
     ours = model.network("float32", 0).embed(inputs)
@@ -163,7 +150,7 @@ def test_a_checkpoint_is_read_strictly_and_runs_no_code(no_models, tmp_path):
 def test_a_copied_models_folder_works_even_with_a_damaged_cache(voices, tmp_path, monkeypatch):
     expected = sameone.verify(voices.ann, voices.ann_later)
     monkeypatch.setenv("SAMEONE_MODELS", str(shutil.copytree(os.environ["SAMEONE_MODELS"], tmp_path / "copy")))
-    for blob in networks.machine_cache(store.find_model("").fingerprint).glob("*.blob"):
+    for blob in compiling.machine_cache(store.find_model("").fingerprint).glob("*.blob"):
         blob.write_bytes(blob.read_bytes()[:5000])
     assert sameone.verify(voices.ann, voices.ann_later) == expected
 
@@ -190,7 +177,7 @@ def mirror(tmp_path, monkeypatch):
 def test_models_get_downloads_installs_and_calibrates(no_models, mirror, monkeypatch, reference_rows):
     """The publisher's ONNX file cannot be reached from every machine, so the same weights are exported in its place."""
     entry = catalogue.CATALOGUE["campplus"]
-    oracle = torch_nets.CamPlusPlus(read_checkpoint(resources.weights("campplus_cn_en_common.pt")))
+    oracle = torch_nets.CamPlusPlus(read_checkpoint(resources.weights("campplus_cn_en_common.pt"))[0])
     pinned = replace(entry.download, sha256=sha256(oracle.export(mirror / entry.download.file)))
     monkeypatch.setitem(catalogue.CATALOGUE, "campplus", replace(entry, download=pinned))
     shutil.copy(resources.weights("silero_vad.onnx"), mirror)

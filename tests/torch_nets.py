@@ -1,4 +1,4 @@
-"""Plain PyTorch versions of the published networks: oracles for the packed graphs, and sources of ONNX files."""
+"""Independent PyTorch versions of some published networks: oracles, and sources of ONNX files like the publishers'."""
 
 import warnings
 
@@ -99,3 +99,59 @@ class ResNet(Functional):
                     x = self.block(x, f"layer{layer}.{index}", 2 if layer > 1 and index == 0 else 1)
         pooled = torch.cat([x.mean(-1).flatten(1), (x.var(-1) + 1e-7).sqrt().flatten(1)], 1)
         return F.linear(pooled, self.get("seg_1.weight"), self.get("seg_1.bias"))
+
+
+class Ecapa(Functional):
+    def unit(self, x, conv, norm, dilation=1):
+        return self.norm(self.conv(x, conv, dilation=dilation).relu(), norm)
+
+    def dense(self, x, name):
+        return F.linear(x, self.get(f"{name}.weight"), self.get(f"{name}.bias"))
+
+    def forward(self, features):
+        outputs = [self.unit(features.permute(0, 2, 1), "layer1.conv", "layer1.bn")]
+        for dilation in (2, 3, 4):
+            name = f"layer{dilation}.se_res2block"
+            parts = list(self.unit(outputs[-1], f"{name}.0.conv", f"{name}.0.bn").chunk(8, 1))
+            for i in range(7):
+                given = parts[i] + parts[i - 1] if i else parts[i]
+                parts[i] = self.unit(given, f"{name}.1.convs.{i}", f"{name}.1.bns.{i}", dilation)
+            y = self.unit(torch.cat(parts, 1), f"{name}.2.conv", f"{name}.2.bn")
+            gates = self.dense(self.dense(y.mean(2), f"{name}.3.linear1").relu(), f"{name}.3.linear2").sigmoid()
+            outputs.append(outputs[-1] + y * gates.unsqueeze(2))
+        x = self.conv(torch.cat(outputs[1:], 1), "conv").relu()
+        context = [x, x.mean(2, keepdim=True).expand_as(x), (x.var(2, keepdim=True) + 1e-7).sqrt().expand_as(x)]
+        weights = self.conv(self.conv(torch.cat(context, 1), "pool.linear1").tanh(), "pool.linear2").softmax(2)
+        mean = (weights * x).sum(2)
+        deviation = ((weights * x**2).sum(2) - mean**2).clamp(min=1e-7).sqrt()
+        return self.dense(self.norm(torch.cat([mean, deviation], 1), "bn"), "linear")
+
+
+def trainable_resnet34():
+    """As anyone would write it."""
+    nn = torch.nn
+
+    def conv(inputs, outputs, size, stride=1):
+        return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs))
+
+    class Block(nn.Module):
+        def __init__(self, inputs, outputs):
+            super().__init__()
+            self.body = nn.Sequential(conv(inputs, outputs, 3, outputs // inputs), nn.ReLU(), conv(outputs, outputs, 3))
+            self.skip = conv(inputs, outputs, 1, 2) if outputs > inputs else nn.Identity()
+
+        def forward(self, x):
+            return (self.body(x) + self.skip(x)).relu()
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            widths = [32] * 4 + [64] * 4 + [128] * 6 + [256] * 3
+            self.trunk = nn.Sequential(conv(1, 32, 3), nn.ReLU(), *map(Block, widths[:-1], widths[1:]))
+            self.last = nn.Linear(5120, 256)
+
+        def forward(self, features):
+            x = self.trunk(features.permute(0, 2, 1).unsqueeze(1).contiguous()).flatten(1, 2)
+            return self.last(torch.cat([x.mean(2), (x.var(2) + 1e-7).sqrt()], 1))
+
+    return Net()

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sameone.workflows.systems import export as export
     from sameone.workflows.systems import fit as fit
     from sameone.workflows.systems import score as score
+    from sameone.workflows.training import train as train
     from sameone.workflows.verifying import verify as verify
 
 __version__ = "0.1.0"
@@ -39,6 +40,7 @@ _PUBLIC = {
     "workflows.running": ("run",),
     "workflows.systems": ("export", "fit", "score"),
     "workflows.inputs": ("Input",),
+    "workflows.training": ("train",),
     "workflows.verifying": ("verify",),
 }
 __all__ = ["InputError", "MediaError", "SameoneError"]

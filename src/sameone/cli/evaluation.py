@@ -35,6 +35,7 @@ def run(
     protocol: options.Protocol = None,
     voice_model: options.VoiceModel = None,
     precision: options.Precision = "auto",
+    device: options.Device = "cpu",
     jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
@@ -49,6 +50,7 @@ def run(
             protocol=protocol,
             voice_model=voice_model,
             precision=precision,
+            device=device,
             jobs=jobs,
             progress=progress,
         )
@@ -68,6 +70,7 @@ def fit(
     labels: options.Labels = None,
     voice_model: options.VoiceModel = None,
     precision: options.Precision = "auto",
+    device: options.Device = "cpu",
     jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
@@ -83,6 +86,7 @@ def fit(
             labels=labels or (),
             voice_model=voice_model,
             precision=precision,
+            device=device,
             jobs=jobs,
             progress=progress,
         )
@@ -98,6 +102,7 @@ def score(
     num_utts: Annotated[Path | None, Option(help="Kaldi's counts, for models that are averages already.")] = None,
     voice_model: options.VoiceModel = None,
     precision: options.Precision = "auto",
+    device: options.Device = "cpu",
     jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
@@ -112,6 +117,7 @@ def score(
             num_utts=num_utts,
             voice_model=voice_model,
             precision=precision,
+            device=device,
             jobs=jobs,
             progress=progress,
         )

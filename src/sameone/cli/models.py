@@ -36,21 +36,28 @@ def models(context: Context, as_json: options.Json = False) -> None:
 def get(
     names: Annotated[list[str] | None, Argument(metavar="[NAME]...", help="The recommended set by default.")] = None,
     reference: options.Reference = None,
+    non_commercial: Annotated[bool, Option("--non-commercial", help="Agree to a non-commercial licence.")] = False,
     jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
     """Download models and calibrate them, on LibriSpeech (650 MB) unless given a --reference."""
     with progress_bar() as progress:
-        installed = sameone.get_models(names or (), reference=reference or (), jobs=jobs, progress=progress)
+        installed = sameone.get_models(
+            names or (), reference=reference or (), non_commercial=non_commercial, jobs=jobs, progress=progress
+        )
     _show(installed, as_json)
 
 
 @app.command()
 def add(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="ONNX files, or a CAM++ checkpoint.")],
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="ONNX, checkpoint or nnet3 files; folders from `train`.")
+    ],
     reference: options.Reference = None,
     name: Annotated[str | None, Option(help="What to call it.")] = None,
-    front_end: Annotated[str | None, Option(help="For an unknown file: wespeaker, 3d-speaker, or a TOML file.")] = None,
+    front_end: Annotated[
+        str | None, Option(help="For an unknown file: a name such as wespeaker, or a TOML file.")
+    ] = None,
     jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:

@@ -7,9 +7,11 @@ from typer import Option
 
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Output = Annotated[Path, Option("--output", "-o", help="Where to write.")]
-VoiceModel = Annotated[str | None, Option(metavar="NAME", help="An installed voice model, in place of the default.")]
+VoiceModel = Annotated[str | None, Option(metavar="NAME", help="An installed voice model, or a folder from `train`.")]
 System = Annotated[str | None, Option("--system", metavar="DIR", help="A system from `calibrate`, `fit` or `run`.")]
 Precision = Annotated[Literal["auto", "float32", "bf16", "int8"], Option(help="The network's arithmetic.")]
+Device = Annotated[str, Option(metavar="NAME", help="cpu, or a GPU: cuda, cuda:1 and so on.")]
+Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="Cores to use; all by default.")]
 Vad = Annotated[Literal["builtin", "energy", "webrtc", "silero", "none"] | None, Option(help="The speech detector.")]
 Train = Annotated[list[str] | None, Option(metavar="DATA", help="Labelled training data. Repeat for more.")]

@@ -36,6 +36,7 @@ def verify(
     system: options.System = None,
     voice_model: options.VoiceModel = None,
     precision: options.Precision = "auto",
+    device: options.Device = "cpu",
     jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
@@ -51,6 +52,7 @@ def verify(
         same_above=same_above,
         different_below=different_below,
         precision=precision,
+        device=device,
         jobs=jobs,
     )
     show(as_json, answer.to_dict(), *answer_lines(answer))
@@ -64,6 +66,7 @@ def embed(
     voice_model: options.VoiceModel = None,
     vad: options.Vad = None,
     precision: options.Precision = "auto",
+    device: options.Device = "cpu",
     jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
@@ -77,6 +80,7 @@ def embed(
             voice_model=voice_model,
             vad=vad,
             precision=precision,
+            device=device,
             jobs=jobs,
             progress=progress,
         )
@@ -109,6 +113,7 @@ def calibrate(
     voice_model: options.VoiceModel = None,
     vad: options.Vad = None,
     precision: options.Precision = "auto",
+    device: options.Device = "cpu",
     jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
@@ -121,6 +126,7 @@ def calibrate(
             voice_model=voice_model,
             vad=vad,
             precision=precision,
+            device=device,
             jobs=jobs,
             progress=progress,
         )

@@ -21,7 +21,7 @@ _BLANK = re.compile(rb"\s*\Z")
 _PLAIN = {b"FV": ("<f4", 1), b"DV": ("<f8", 1), b"FM": ("<f4", 2), b"DM": ("<f8", 2)}
 
 
-class _Reader:
+class Cursor:
     """A cursor over a file's bytes. NumPy checks each size against what is left, before anything is allocated."""
 
     def __init__(self, data: bytes | mmap.mmap) -> None:
@@ -37,6 +37,16 @@ class _Reader:
 
     def token(self) -> bytes:
         return self._match(_TOKEN)
+
+    def skip_past(self, text: str) -> None:
+        if (found := self.data.find(text.encode(), self.at)) < 0:
+            raise ValueError(f"it lacks {text.strip()}")
+        self.at = found + len(text.encode())
+
+    def number(self, binary: bool) -> float:
+        if not binary:
+            return float(self.token())
+        return self._unpack("<d" if self._unpack("b")[0] == 8 else "<f")[0]
 
     def is_binary(self) -> bool:
         binary = self.data[self.at : self.at + 2] == _BINARY
@@ -80,10 +90,10 @@ class _Reader:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[_Reader]:
+def reading(path: Path) -> Iterator[Cursor]:
     try:
         with path.open("rb") as file:
-            yield _Reader(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            yield Cursor(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     except InputError:
         raise
     except OSError as error:
@@ -94,13 +104,13 @@ def _reading(path: Path) -> Iterator[_Reader]:
 
 def read_object(path: Path) -> Floats:
     """A file with one vector or matrix, such as `mean.vec` or `transform.mat`."""
-    with _reading(path) as reader:
+    with reading(path) as reader:
         return reader.value(reader.is_binary())
 
 
 def read_plda(path: Path) -> tuple[Floats, Floats, Floats]:
     """The mean, the transform and psi."""
-    with _reading(path) as reader:
+    with reading(path) as reader:
         binary = reader.is_binary()
         if reader.token() != b"<Plda>":
             raise ValueError("it does not begin with <Plda>")
@@ -111,7 +121,7 @@ def read_plda(path: Path) -> tuple[Floats, Floats, Floats]:
 
 
 def read_ark(path: Path) -> Iterator[tuple[str, Floats]]:
-    with _reading(path) as reader:
+    with reading(path) as reader:
         data = reader.data
         while not _BLANK.match(data, reader.at):
             # Nearly every ark is of plain vectors, and one match for each saves several calls of the general way.
@@ -134,7 +144,7 @@ def read_scp(path: Path, text: str) -> Iterator[tuple[str, Floats]]:
     for name, entries in places.items():
         # Kaldi's paths are relative to where it was run; a folder that has been moved holds its arks beside the scp.
         candidates = (Path(name), path.parent / name, path.parent / Path(name).name)
-        with _reading(next((ark for ark in candidates if ark.exists()), Path(name))) as reader:
+        with reading(next((ark for ark in candidates if ark.exists()), Path(name))) as reader:
             for key, reader.at in entries:
                 yield key, reader.value(reader.is_binary())
 

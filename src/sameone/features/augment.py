@@ -1,4 +1,4 @@
-"""Telephones, rooms and noise, laid over clean speech at 16 kHz."""
+"""Telephones, rooms, noise and speed, laid over clean speech at 16 kHz."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +21,25 @@ def mixed(samples: Floats, noise: Floats, snr_db: float) -> Floats:
     return samples + noise * np.float32(rms(samples) / rms(noise) / 10 ** (snr_db / 20))
 
 
+def excerpt(samples: Floats, count: int, rng: Generator) -> Floats:
+    """From a random place. A sound that is too short goes round again."""
+    if len(samples) < count:
+        return np.resize(np.roll(samples, rng.integers(len(samples))), count).astype(np.float32)
+    start = rng.integers(len(samples) - count + 1)
+    return samples[start : start + count].astype(np.float32)
+
+
+def at_speed(samples: Floats, speed: float) -> Floats:
+    """Pitch and formants move with it, as with a tape."""
+    return samples if speed == 1 else soxr.resample(samples, RATE * speed, RATE, "MQ")
+
+
+def reverberated(samples: Floats, response: Floats) -> Floats:
+    response = response[np.abs(response).argmax() :][: len(samples)]
+    size = -(-(len(samples) + len(response)) // 4096) * 4096
+    return np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size), size)[: len(samples)]
+
+
 @dataclass(frozen=True)
 class Augmenter:
     """Draws from recorded `noises` and room `responses` where it is given them, and synthesises its own."""
@@ -40,9 +59,7 @@ class Augmenter:
     def in_room(self, samples: Floats, rng: Generator) -> Floats:
         recorded = self.responses and rng.random() < 0.5
         response = self.responses[int(rng.integers(len(self.responses)))] if recorded else synthesis.room_response(rng)
-        response = response[np.abs(response).argmax() :]
-        size = -(-(len(samples) + len(response)) // 4096) * 4096
-        return np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size), size)[: len(samples)]
+        return reverberated(samples, response)
 
     def by_telephone(self, samples: Floats, rng: Generator) -> Floats:
         """A handset's band and a real codec. The result is at 16 kHz again."""

@@ -1,4 +1,4 @@
-"""Log mel filter banks and MFCCs, equal to Kaldi's without dither."""
+"""Log mel filter banks and MFCCs: equal to Kaldi's without dither, or to a publisher's own."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -10,6 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sameone.arrays import Floats
 
 FLOOR = np.finfo(np.float32).eps  # Kaldi's floor under every logarithm
+_ADDED = {"voxblink2": 1e-6, "redimnet2": 1e-8}  # under theirs
+_SLIDING = 300  # frames
 _BLOCK = 256  # frames at a time, so that the work stays in the CPU's cache
 
 
@@ -30,6 +32,8 @@ class FrontEnd:
     cepstra: int = 0  # MFCCs to keep; 0 gives the filter bank
     lifter: float = 22.0
     use_energy: bool = True  # log energy in place of the first MFCC
+    style: Literal["kaldi", "voxblink2", "redimnet2"] = "kaldi"  # the others scale, frame and floor in their own way
+    mean: Literal["speech", "sliding", "level"] = "speech"  # what is subtracted; see `centred` and `slid`
 
     @property
     def frame(self) -> int:
@@ -65,32 +69,47 @@ class FrontEnd:
             samples = np.pad(samples, (self.frame // 2 - self.shift // 2, self.frame), mode="symmetric")
         return sliding_window_view(samples, self.frame)[:: self.shift][:count]
 
+    def _conditioned(self, samples: Floats) -> Floats:
+        """The other styles scale, pre-emphasise and pad the whole signal, where Kaldi works frame by frame."""
+        if self.style == "kaldi" or len(samples) < 2:
+            return samples
+        by_peak = self.style == "voxblink2"
+        samples = (
+            samples / (np.abs(samples).max() + 1e-4) if by_peak else (samples - samples.mean()) / (samples.std() + 1e-8)
+        )
+        samples = samples - self.preemphasis * np.append(samples[1], samples[:-1])
+        return np.pad(samples, self.frame // 2, "reflect") if by_peak else np.pad(samples, self.shift // 2)
+
     def analyse(self, samples: Floats) -> tuple[Floats, Floats]:
         """The power in each mel band, [frames, bands], and each frame's raw energy, for samples as they are."""
-        frames = self.frames(np.asarray(samples, np.float32))
+        frames = self.frames(self._conditioned(np.asarray(samples, np.float32)))
         window, filters = _tables(self)
         power = np.empty((len(frames), self.bands), np.float32)
         energy = np.empty(len(frames), np.float32)
         padded = np.zeros((min(_BLOCK, len(frames)), self.fft_size), np.float32)
         for start in range(0, len(frames), _BLOCK):
             rows = slice(start, start + _BLOCK)
-            block = frames[rows] - frames[rows].mean(axis=1, keepdims=True)
+            block = frames[rows] - frames[rows].mean(axis=1, keepdims=True) if self.style == "kaldi" else frames[rows]
             energy[rows] = np.einsum("ij,ij->i", block, block)
-            flat = block.reshape(-1)
-            first = block[:, 0] * (1 - self.preemphasis)
-            flat[1:] -= self.preemphasis * flat[:-1]
-            block[:, 0] = first
+            if self.style == "kaldi":
+                flat = block.reshape(-1)
+                first = block[:, 0] * (1 - self.preemphasis)
+                flat[1:] -= self.preemphasis * flat[:-1]
+                block[:, 0] = first
             np.multiply(block, window, out=padded[: len(block), : self.frame])
             # With norm="forward" NumPy stays in float32, which is twice as fast; the filters undo its scale.
             spectrum = np.fft.rfft(padded[: len(block)], norm="forward").view(np.float32)
             np.square(spectrum, out=spectrum)
-            np.matmul(spectrum[:, 0::2] + spectrum[:, 1::2], filters, out=power[rows])
+            bins = spectrum[:, 0::2] + spectrum[:, 1::2]
+            if self.style == "redimnet2":
+                np.maximum(bins, _ADDED[self.style] / self.fft_size**2, out=bins)
+            np.matmul(bins, filters, out=power[rows])
         return power, energy
 
     def finish(self, power: Floats, energy: Floats, gain: float = 1.0) -> Floats:
         """Features from the output of `analyse`, as if the samples had been multiplied by `gain`."""
         factor = np.float32((gain * self.scale) ** 2)
-        features = np.log(np.maximum(power * factor, FLOOR))
+        features = np.log(np.maximum(power * factor, FLOOR) if self.style == "kaldi" else power + _ADDED[self.style])
         if not self.cepstra:
             return features
         order = np.arange(self.cepstra)
@@ -107,12 +126,39 @@ class FrontEnd:
         """Features, [frames, width], before any mean is removed."""
         return self.finish(*self.analyse(samples))
 
+    def slid(self, features: Floats) -> Floats:
+        """Less a `sliding` mean, as Kaldi's `apply-cmvn-sliding --center`. It is taken before pauses are dropped."""
+        if self.mean != "sliding":
+            return features
+        size = min(_SLIDING, len(features))
+        totals = np.cumsum(np.pad(features, ((1, 0), (0, 0))), axis=0, dtype=np.float64)
+        starts = np.clip(np.arange(len(features)) - _SLIDING // 2, 0, len(features) - size)
+        return features - ((totals[starts + size] - totals[starts]) / size).astype(np.float32)
+
+    def centred(self, features: Floats) -> Floats:
+        """One person's speech as a network takes it: less each band's mean, or less only the overall `level`.
+
+        The level is that of the lower half of the bands, which every channel passes.
+        """
+        if self.mean == "sliding":
+            return features
+        return features - (features.mean(axis=0) if self.mean == "speech" else features[:, : self.width // 2].mean())
+
 
 @cache
 def _tables(settings: FrontEnd) -> tuple[Floats, Floats]:
     hann = np.hanning(settings.frame)
     window = {"povey": hann**0.85, "hanning": hann, "hamming": np.hamming(settings.frame)}[settings.window]
-    edges = np.log1p(settings.edges_hz / 700)
-    mel = np.log1p(np.fft.rfftfreq(settings.fft_size, 1 / settings.rate) / 700)[:, None]
-    triangles = np.maximum(0, 1 - np.abs(mel - edges[1:-1]) / (edges[1] - edges[0]))
+    hertz, edges = np.fft.rfftfreq(settings.fft_size, 1 / settings.rate), settings.edges_hz
+    if settings.style == "redimnet2":  # its filters take the last bin but one for the Nyquist frequency
+        hertz = hertz * hertz[-1] / hertz[-2]
+    if settings.style == "voxblink2":  # torchaudio's window is periodic, and its triangles are straight in Hz
+        window = np.hanning(settings.frame + 1)[:-1]
+    else:
+        hertz, edges = np.log1p(hertz / 700), np.log1p(edges / 700)
+    rising, falling = (
+        (hertz[:, None] - edges[:-2]) / np.diff(edges)[:-1],
+        (edges[2:] - hertz[:, None]) / np.diff(edges)[1:],
+    )
+    triangles = np.maximum(0, np.minimum(rising, falling))
     return window.astype(np.float32), (triangles * settings.fft_size**2).astype(np.float32)

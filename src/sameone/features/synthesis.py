@@ -25,8 +25,9 @@ def _wander(rng: Generator, count: int, per_second: float) -> Floats:
 def filtered(samples: Floats, hertz: Floats, gains_db: Floats) -> Floats:
     """The sound with a gain that runs through the given points."""
     size = -(-len(samples) // 4096) * 4096  # a length with small factors keeps the FFT fast
-    gains = 10 ** (np.interp(np.fft.rfftfreq(size, 1 / RATE), hertz, gains_db) / 20)
-    return np.fft.irfft(np.fft.rfft(samples, size) * gains, size)[: len(samples)].astype(np.float32)
+    decibels = np.interp(np.fft.rfftfreq(size, 1 / RATE), hertz, gains_db).astype(np.float32)
+    spectrum = np.fft.rfft(samples.astype(np.float32), size, norm="ortho")  # with a norm, NumPy stays in float32
+    return np.fft.irfft(spectrum * np.exp(decibels * np.float32(np.log(10) / 20)), size, norm="ortho")[: len(samples)]
 
 
 def coloured(samples: Floats, rng: Generator, spread_db: float, tilt_db: float = 0.0) -> Floats:

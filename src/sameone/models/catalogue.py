@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import quote
 
-from sameone.features.spectral import FrontEnd
-
-FRONT_ENDS = {"wespeaker": FrontEnd(window="hamming"), "3d-speaker": FrontEnd(scale=1.0)}
+_VOXBLINK2 = "CC BY-NC-SA 4.0"  # the data's; its authors allow its models for academic research only
 
 
 @dataclass(frozen=True)
 class Download:
     file: str
-    sha256: str
+    sha256: str  # empty where none is on record: such a file is installed from disk, under its entry's name
     folder: str  # an address or, on the Hugging Face hub, `owner/repository@revision`
+
+    @property
+    def page(self) -> str:
+        return self.folder if "://" in self.folder else f"https://huggingface.co/{self.folder.partition('@')[0]}"
 
     @property
     def url(self) -> str:
@@ -39,10 +41,30 @@ class Entry:
     recommended: bool = False
     signature: tuple[float, ...] = ()  # how its embedding of `probes.pattern` begins
 
+    @property
+    def non_commercial(self) -> bool:
+        return "-NC" in self.licence or "non-commercial" in self.licence
+
 
 def _wespeaker(name: str, repository: str, revision: str, file: str, megabytes: int, sha256: str) -> Entry:
-    download = Download(f"voxceleb_{file}.onnx", sha256, f"Wespeaker/wespeaker-voxceleb-{repository}@{revision}")
+    prefix = "" if repository == "ecapa-tdnn512-LM" else "voxceleb-"
+    download = Download(f"voxceleb_{file}.onnx", sha256, f"Wespeaker/wespeaker-{prefix}{repository}@{revision}")
     return Entry(name, "voice", f"WeSpeaker {repository}, VoxCeleb", "CC BY 4.0", megabytes, download, "wespeaker")
+
+
+def _simam(depth: int, tuned: bool, megabytes: int) -> Entry:
+    download = Download(f"voxblink2_samresnet{depth}{'_ft' * tuned}.onnx", "", "https://wenet.org.cn/downloads")
+    summary = f"WeSpeaker SimAM-ResNet{depth}, VoxBlink2{' and VoxCeleb2' * tuned}"
+    return Entry(f"simam-resnet{depth}{'-ft' * tuned}", "voice", summary, _VOXBLINK2, megabytes, download, "wespeaker")
+
+
+def _redimnet2(size: str, data: str, megabytes: int, sha256: str) -> Entry:
+    download = Download(
+        f"{size}-{data}-lm.pt", sha256, "https://github.com/PalabraAI/redimnet2/releases/download/v1.0.0"
+    )
+    name, corpora, licence = ("", "VoxCeleb2", "MIT") if data == "vox2" else ("-vb2", "VoxBlink2 too", _VOXBLINK2)
+    summary = f"ReDimNet2 {size.upper()}, {corpora}"
+    return Entry(f"redimnet2-{size}{name}", "voice", summary, licence, megabytes, download, "redimnet2")
 
 
 _ENTRIES = (
@@ -99,6 +121,24 @@ _ENTRIES = (
     _wespeaker(
         "campplus-voxceleb-lm", "campplus-LM", "c5e01c6fcffcce160861e7e79782828320192b5c", "CAM++_LM", 29,
         "1068e4ac3a76bb9c769e6816ef30bf89363f6e966f1d938210cb8ed4038f8e93",
+    ),
+    _wespeaker(
+        "ecapa512-lm", "ecapa-tdnn512-LM", "a2f3dcb1c8702caccc7a55ceb57f5e8d1842112b", "ECAPA512_LM", 25,
+        "d71b85d9b48058ef68004f04f1b78acebefb9dfcf542e19b976a12a5ad1f10b0",
+    ),
+    _wespeaker("ecapa1024-lm", "ecapa-tdnn1024-LM", "main", "ECAPA1024_LM", 59, ""),
+    _redimnet2("b2", "vox2", 15, "0545a29679a87fe1c662d2bbd05e3b3fe0d1b392832729abaa135e4079a2f77a"),
+    _redimnet2("b3", "vox2", 17, "02d14efdc184573873b5c3f62bea847fcdb6919fbba19a8da7af7c1ba36b76a2"),
+    _redimnet2("b6", "vox2", 50, "bc45f032099f3c9f0fb6ad756bca23daeeba456d00c515056e388824ef36f41b"),
+    _redimnet2("b6", "vb2+vox2_v0", 50, "e0a7d340a92f798720d1208949aa6a6bd0cddcb0ba7d4cec33596a17a484e6a2"),
+    *(_simam(depth, tuned, megabytes) for depth, megabytes in ((34, 101), (100, 201)) for tuned in (False, True)),
+    Entry(
+        "voxblink2-resnet293", "voice", "VoxBlink2's own SimAM-ResNet293", _VOXBLINK2, 396,
+        Download("model_pt.pt", "", "https://github.com/VoxBlink2/ScriptsForVoxBlink2"), "voxblink2",
+    ),
+    Entry(
+        "kaldi-sre16", "voice", "Kaldi's SRE16 x-vector, 8 kHz", "not stated; LDC data", 17,
+        Download("final.raw", "", "https://kaldi-asr.org/models/3/0003_sre16_v2_1a.tar.gz"), "kaldi-sre16",
     ),
 )  # fmt: skip
 CATALOGUE = {entry.name: entry for entry in _ENTRIES}

@@ -3,113 +3,126 @@
 import hashlib
 import re
 import shutil
-import tomllib
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
 
-from sameone.errors import InputError, unknown_name
+from sameone.errors import InputError
+from sameone.features.front_ends import FRONT_ENDS, read_front_end
 from sameone.features.spectral import FrontEnd
-from sameone.models import networks, probes, store
-from sameone.models.catalogue import CATALOGUE, FRONT_ENDS, Entry, recognise
-from sameone.models.conversion import layers_from_checkpoint, layers_from_onnx
+from sameone.models import conversion, networks, nnet3, probes, store
+from sameone.models.catalogue import CATALOGUE, Entry, recognise
 from sameone.models.store import Model
-from sameone.runtime.graph import Layer
+from sameone.nets.blueprint import Blueprint
+from sameone.parts import part_name
+from sameone.runtime.layers import Layer, write_layers
 from sameone.storage.archives import write_archive
 from sameone.storage.files import models_folder, new_folder, sha256
 
+Converted = tuple[Blueprint, list[Layer]]
 
-def _read_front_end(name: str) -> FrontEnd:
-    """A known front end, or a TOML file of `FrontEnd`'s settings."""
-    if name.lower() in FRONT_ENDS:
-        return FRONT_ENDS[name.lower()]
-    if not Path(name).is_file():
-        raise unknown_name("front end", name, FRONT_ENDS)
-    try:
-        settings = tomllib.loads(Path(name).read_text("utf-8-sig"))
-        for key in settings.keys() - (known := {field.name for field in fields(FrontEnd)}):
-            raise unknown_name("setting", key, known)
-        front_end = TypeAdapter(FrontEnd).validate_python(settings)
-    except ValidationError as error:
-        raise InputError(f"{name}: {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from error
-    except ValueError as error:
-        raise InputError(f"{name}: {error}") from error
-    if front_end.shift_ms != 10 or not 4_000 <= front_end.rate <= 48_000 or not 0 < front_end.bands <= 512:
-        raise InputError(f"{name}: needs a shift of 10 ms, a rate of 4 to 48 kHz, and 1 to 512 bands")
-    return front_end
+
+def fingerprint_of(digest: str, front_end: FrontEnd) -> str:
+    """Settings that format 1 lacked count only where they are used, so that a file keeps its fingerprint."""
+    usual = {"style": "kaldi", "mean": "speech"}
+    settings = {name: value for name, value in asdict(front_end).items() if usual.get(name) != value}
+    return hashlib.sha256(f"{digest}{settings}".encode()).hexdigest()[:12]
 
 
 def install(path: Path, name: str | None = None, front_end: str | None = None) -> Model:
     """Installing the same file again changes nothing, and keeps its calibration."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
-    digest = sha256(path)
-    entry = recognise(digest)
-    if not entry and not front_end:
-        known = " or ".join(FRONT_ENDS)
+    trained = Model.open(path) if (path / store.CARD).is_file() else None
+    if not trained and not path.is_file():
+        raise InputError(f"{path}: {'holds no model' if path.is_dir() else 'no such file'}")
+    digest = "" if trained else sha256(path)
+    unpinned = [each for each in CATALOGUE.values() if each.name == (name or "").lower() and not each.download.sha256]
+    entry = None if trained else recognise(digest) or next(iter(unpinned), None)
+    if not trained and not entry and not front_end:
+        known = ", ".join(FRONT_ENDS)
         raise InputError(f"{path}: not a published file that Sameone knows; give its --front-end ({known}, or a file)")
-    features = _read_front_end(front_end or (entry and entry.front_end) or "wespeaker")
-    name = re.sub(r"[^\w.+-]", "-", (name or (entry.name if entry else path.stem)).lower()).lstrip(".") or "model"
-    if name in CATALOGUE and CATALOGUE[name] is not entry:
+    features = read_front_end(front_end or (entry and entry.front_end) or "wespeaker")
+    name = name or (entry.name if entry else path.resolve().name if trained else path.stem)
+    name = re.sub(r"[^\w.+-]", "-", name.lower()).lstrip(".") or "model"
+    if name == store.BUILTIN.name or CATALOGUE.get(name, entry) is not entry:
         raise InputError(f"{path}: is not the published {name}; install it under another --name")
-    fingerprint = hashlib.sha256(f"{digest}{asdict(features)}".encode()).hexdigest()[:12]
     if present := store.installed().get(name):
-        if present.fingerprint != fingerprint:
+        if present.fingerprint != (trained.fingerprint if trained else fingerprint_of(digest, features)):
             raise InputError(f"another file is installed as {name}; give a new --name, or delete {present.folder}")
         return present
     kind = entry.kind if entry else "voice"
-    architecture, layers = _convert(path, features, entry) if kind == "voice" else ("", [])
     with new_folder(models_folder() / name, ()) as folder:
-        if layers:
-            store.write_layers(folder / store.LAYERS, layers)
+        if trained:
+            wanted = (store.CARD, store.LAYERS, store.ONNX, store.SYSTEM)
+            for part in (part for part in path.iterdir() if part.name in wanted):
+                (shutil.copytree if part.is_dir() else shutil.copy)(part, folder / part.name)
         else:
-            shutil.copyfile(path, folder / store.ONNX)
-        card = {"role": kind, "fingerprint": fingerprint, "architecture": architecture, "sha256": digest}
-        last = {"weight": layers[-1].weight, "bias": layers[-1].bias} if layers else {}
-        write_archive(folder / store.CARD, "model", card | {"front_end": asdict(features)}, last)
+            converted = convert(path, features, entry) if kind == "voice" else None
+            write_model(folder, converted or path, features, digest, kind)
     return Model.open(models_folder() / name)
 
 
-def _packed(architecture: str, layers: list[Layer], bands: int) -> networks.Network:
-    return networks.PackedNetwork(
-        architecture, networks.compile_trunk(architecture, layers, bands, "float32", 0), layers[-1]
-    )
+def write_model(folder: Path, network: Converted | Path, front_end: FrontEnd, digest: str, kind: str = "voice") -> None:
+    """From layers, or from an ONNX file that runs as it is. The card comes last, since it marks a folder as a model."""
+    card: dict[str, Any] = {"role": kind, "fingerprint": fingerprint_of(digest, front_end), "sha256": digest}
+    card |= {"front_end": asdict(front_end), "architecture": ""}
+    arrays = {}
+    if isinstance(network, Path):
+        shutil.copyfile(network, folder / store.ONNX)
+    else:
+        blueprint, layers = network
+        write_layers(folder / store.LAYERS, networks.observe(blueprint, layers, probes.voices(front_end, 60, seed=0)))
+        card |= {"architecture": part_name(type(blueprint.design)), "sizes": blueprint.design.settings()}
+        tail = networks.Tail.of(blueprint, layers)
+        arrays = {"weight": tail.head.weight, "bias": tail.head.bias}
+        arrays |= dict(zip(("prior_mean", "prior_log_precision"), tail.prior or (), strict=False))
+    write_archive(folder / store.CARD, "model", card, arrays)
 
 
-def _convert(path: Path, front_end: FrontEnd, entry: Entry | None) -> tuple[str, list[Layer]]:
-    """The architecture and its layers, or neither for a network that must run as the ONNX file that it is."""
-    with path.open("rb") as file:
-        is_checkpoint = file.read(2) in (b"PK", b"\x80\x02")
-    architecture, layers = ("campplus", layers_from_checkpoint(path)) if is_checkpoint else _from_onnx(path, front_end)
-    if architecture == "campplus" and front_end == FRONT_ENDS["wespeaker"]:
-        architecture = "campplus-wespeaker"
-    try:
-        network = _packed(architecture, layers, front_end.width) if layers else networks.OnnxNetwork(path)
-    except RuntimeError as error:
-        raise InputError(f"{path}: its tensors do not fit {front_end.width} bands of features") from error
+def convert(path: Path, front_end: FrontEnd, entry: Entry | None = None) -> Converted | None:
+    """None for a network that must run as the ONNX file that it is."""
+    converted = _read(path, front_end)
+    if converted and front_end == FRONT_ENDS["wespeaker"]:
+        converted = Blueprint(conversion.as_wespeakers(converted[0].design), front_end.width), converted[1]
+    network = networks.packed(*converted) if converted else networks.OnnxNetwork(path)
     embedding = network.embed([probes.pattern(front_end.width)])[0]
     expected = entry.signature if entry and front_end == FRONT_ENDS[entry.front_end] else ()
     if not np.isfinite(embedding).all() or not np.allclose(embedding[: len(expected)], expected, atol=0.02):
         raise InputError(f"{path}: does not compute the embedding that it should")
-    return architecture, networks.observe(architecture, layers, probes.voices(front_end, 60, seed=0)) if layers else []
+    return converted
 
 
-def _from_onnx(path: Path, front_end: FrontEnd) -> tuple[str, list[Layer]]:
+def _starts_with(path: Path, starts: tuple[bytes, ...]) -> bool:
+    with path.open("rb") as file:
+        return file.read(16).startswith(starts)
+
+
+def is_checkpoint(path: Path) -> bool:
+    return _starts_with(path, (b"PK", b"\x80\x02"))
+
+
+def _read(path: Path, front_end: FrontEnd) -> Converted | None:
+    if is_checkpoint(path):
+        return conversion.from_checkpoint(path, front_end.width)
+    if _starts_with(path, nnet3.STARTS):
+        return nnet3.read_nnet3(path, front_end.width)
+    return _from_onnx(path, front_end)
+
+
+def _from_onnx(path: Path, front_end: FrontEnd) -> Converted | None:
     # Whole context segments only: engines disagree about how CAM++'s ONNX graph averages a partial one.
     clips = [np.resize(clip, (200 * n, front_end.width)) for n, clip in enumerate(probes.voices(front_end, 3, 2), 1)]
     try:
-        expected = np.stack([networks.OnnxNetwork(path).embed([clip])[0] for clip in clips])
+        expected = networks.OnnxNetwork(path).embed(clips)
     except Exception as error:  # onnxruntime's errors share no narrower base
         cause = " ".join(str(error).split())[:200]
         raise InputError(
             f"{path}: not an ONNX network from [1, frames, {front_end.width}] to a vector: {cause}"
         ) from error
     with suppress(RuntimeError, ValueError, TypeError, IndexError, AttributeError):  # any other architecture
-        architecture, layers = layers_from_onnx(path)
-        ours = _packed(architecture, layers, front_end.width).embed(clips)
-        if np.linalg.norm(ours - expected) < 2e-3 * np.linalg.norm(expected):
-            return architecture, layers
-    return "", []
+        converted = conversion.from_onnx(path, front_end.width)
+        if np.linalg.norm(networks.packed(*converted).embed(clips) - expected) < 2e-3 * np.linalg.norm(expected):
+            return converted
+    return None

@@ -1,13 +1,8 @@
 """Speaker networks: features in, one embedding for each clip out."""
 
-import hashlib
-import os
-import platform
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +10,16 @@ import numpy as np
 
 from sameone.arrays import Floats
 from sameone.errors import SameoneError
-from sameone.models import architectures
-from sameone.models.architectures import ARCHITECTURES
-from sameone.runtime import graph as graph_module
-from sameone.runtime import packing
-from sameone.runtime.engines import onnx_session, openvino, openvino_core
-from sameone.runtime.graph import Graph, Layer
+from sameone.models.compiling import compiled
+from sameone.nets.base import Frames
+from sameone.nets.blueprint import Blueprint
+from sameone.runtime.engines import onnx_session, openvino_core
+from sameone.runtime.graph import Graph
+from sameone.runtime.layers import Layer
+from sameone.runtime.packing import Layout, Slot
 from sameone.runtime.work import Precision
-from sameone.storage.files import cache_folder, new_file
 
-LONGEST_CLIP = packing.Layout.frames
+LONGEST_CLIP = Layout.frames
 # An int8 input's ceiling is headroom x (its channel's peak)^share x (the highest peak)^(1 - share). One range for all
 # channels wastes steps, but real speech passes the peaks that the probes reach, above all in layers over time alone.
 _SHARE_AND_HEADROOM = {"picture": (0.5, 1.25), "time": (0.15, 1.7)}
@@ -53,96 +48,89 @@ class OnnxNetwork(Network):
         return np.stack([self._session.run(None, {self._input: clip[None]})[-1].ravel() for clip in clips])
 
 
-class PackedNetwork(Network):
-    """A known architecture, compiled by OpenVINO for one static shape."""
+class ReducedOnnxNetwork(Network):
+    """The same in bf16, through OpenVINO."""
 
-    def __init__(self, architecture: str, compiled: Any, last: Layer) -> None:
-        self._architecture = ARCHITECTURES[architecture]
-        self._compiled = compiled
-        self._last = last
+    def __init__(self, path: Path, threads: int = 1) -> None:
+        self._compiled = compiled(openvino_core().read_model(path), "bf16", threads)
 
     def _embed(self, clips: Sequence[Floats]) -> Floats:
-        layout = self._architecture.layout
-        request = self._compiled.create_infer_request()  # its own, so that threads can share a network
-        pooled = np.empty((len(clips), self._last.weight.shape[1]), np.float32)
-        for slots in layout.pack([len(clip) for clip in clips]):
-            outputs = _infer(request, layout.inputs(slots, clips))[0].reshape(layout.frames // layout.stride, -1)
+        request = self._compiled.create_infer_request()
+        return np.stack([request.infer([clip[None]]).to_tuple()[-1].ravel() for clip in clips])
+
+
+@dataclass(frozen=True)
+class Tail:
+    """The weights that are applied clip by clip, outside the graph."""
+
+    head: Layer
+    prior: tuple[Floats, Floats] | None = None
+
+    @classmethod
+    def of(cls, blueprint: Blueprint, layers: Sequence[Layer]) -> "Tail":
+        prior, first, *others = layers[blueprint.trunk_steps - 1 :]
+        head = first.then(others[0]) if others else first
+        return cls(head, (prior.weight, prior.bias) if blueprint.design.pooling == "xi-vector" else None)
+
+
+class PackedNetwork(Network):
+    """A known design, compiled by OpenVINO for one static shape."""
+
+    def __init__(self, blueprint: Blueprint, trunk: Any, tail: Tail) -> None:
+        self._blueprint, self._trunk, self._tail = blueprint, trunk, tail
+
+    def _embed(self, clips: Sequence[Floats]) -> Floats:
+        blueprint, head = self._blueprint, self._tail.head
+        request = self._trunk.create_infer_request()  # its own, so that threads can share a network
+        pooled = np.empty((len(clips), blueprint.pooled), np.float32)
+        for slots, outputs in _run_packs(request, blueprint, clips):
             for slot in slots:
-                frames = outputs[slot.at(layout.stride)]
-                mean = frames.mean(axis=0)
-                centred = frames - mean
-                variance = np.einsum("ij,ij->j", centred, centred) / max(1, len(frames) - 1)
-                pooled[slot.clip] = np.concatenate([mean, np.sqrt(variance + self._architecture.variance_floor)])
-        return pooled @ self._last.weight[:, :, 0, 0].T + self._last.bias
+                values, *weights = (output[slot.at(blueprint.output_stride)] for output in outputs)
+                frames = Frames(values, weights[0] if weights else None, self._tail.prior)
+                pooled[slot.clip] = blueprint.design.pool(np, frames)
+        return pooled @ head.weight[:, :, 0, 0].T + head.bias
 
 
-def _infer(request: Any, feeds: dict[str, Floats]) -> Any:
-    used = {port.any_name: feeds[port.any_name] for port in request.model_inputs}
-    return request.infer(used, share_inputs=True, share_outputs=True)
+def _run_packs(
+    request: Any, blueprint: Blueprint, clips: Sequence[Floats]
+) -> Iterator[tuple[list[Slot], Sequence[Floats]]]:
+    """Each pack's outputs, which the next pack overwrites."""
+    layout = blueprint.layout
+    if blueprint.design.whole_strides:
+        clips = [clip[: len(clip) // layout.stride * layout.stride] for clip in clips]
+    for slots in layout.pack([len(clip) for clip in clips]):
+        feeds = {port.any_name: layout.feed(port.any_name, slots, clips) for port in request.model_inputs}
+        yield slots, request.infer(feeds, share_inputs=True, share_outputs=True).to_tuple()
 
 
-def supported(precision: Precision) -> bool:
-    """Whether this CPU has instructions for it."""
-    # OpenVINO reports what the CPU has, even where the user has kept its kernels to an older instruction set.
-    ceiling = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
-    if precision == "bf16" and ceiling.startswith(("SSE", "AVX")) and not re.search("BF16|FP16|AMX|AVX10", ceiling):
-        return False
-    wanted = {"float32": "FP32", "bf16": "BF16", "int8": "INT8"}[precision]
-    return wanted in openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+def compile_trunk(blueprint: Blueprint, layers: Sequence[Layer], precision: Precision, threads: int) -> Any:
+    graph = Graph(layers, blueprint.layout, int8=precision == "int8")
+    frames = blueprint.design.frames(graph, graph.features(blueprint.bands))
+    outputs = [graph.by_time(x) for x in (frames.values, frames.weights) if x is not None]
+    return compiled(graph.model(outputs), precision, threads)
 
 
-def _settings(precision: Precision, threads: int) -> dict[str, Any]:
-    between_layers = "bf16" if precision != "float32" and supported("bf16") else "f32"
-    return {
-        "INFERENCE_PRECISION_HINT": between_layers,
-        "INFERENCE_NUM_THREADS": threads,
-        "NUM_STREAMS": 1,
-        "ENABLE_CPU_PINNING": False,  # or every worker process would pin itself to the first core
-    }
+def packed(blueprint: Blueprint, layers: Sequence[Layer]) -> PackedNetwork:
+    """In float32, without the cache."""
+    return PackedNetwork(blueprint, compile_trunk(blueprint, layers, "float32", 0), Tail.of(blueprint, layers))
 
 
-def machine_cache(fingerprint: str) -> Path:
-    """A folder for what depends on a model, this CPU, the engine and the code that builds the graph."""
-    facts = [fingerprint, openvino().__version__, platform.machine(), os.environ.get("ONEDNN_MAX_CPU_ISA", "")]
-    facts += [openvino_core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    facts += [Path(str(module.__file__)).read_bytes() for module in (architectures, graph_module, packing)]
-    return cache_folder() / "compiled" / hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
-
-
-def compile_trunk(architecture: str, layers: Sequence[Layer], bands: int, precision: Precision, threads: int) -> Any:
-    design = ARCHITECTURES[architecture]
-    graph = Graph(layers, design.layout, int8=precision == "int8")
-    model = graph.model([graph.by_time(design.trunk(graph, bands))])
-    return openvino_core().compile_model(model, "CPU", _settings(precision, threads))
-
-
-def cached_trunk(fingerprint: str, precision: Precision, threads: int, compile_anew: Callable[[], Any]) -> Any:
-    """The compiled graph from the cache. A cache that is damaged or cannot be written only costs time."""
-    blob = machine_cache(fingerprint) / f"{precision}.blob"
-    with suppress(OSError, RuntimeError):
-        stored = openvino().Tensor(np.fromfile(blob, np.uint8))
-        return openvino_core().import_model(stored, "CPU", _settings(precision, threads))
-    compiled = compile_anew()
-    with suppress(OSError), new_file(blob) as draft:
-        draft.write_bytes(compiled.export_model().getbuffer())
-    return compiled
-
-
-def observe(architecture: str, layers: Sequence[Layer], clips: Sequence[Floats]) -> list[Layer]:
+def observe(blueprint: Blueprint, layers: Sequence[Layer], clips: Sequence[Floats]) -> list[Layer]:
     """The layers, with the range and the mean that their inputs take on these clips."""
-    design = ARCHITECTURES[architecture]
-    graph = Graph(layers, design.layout)
-    design.trunk(graph, clips[0].shape[1])
-    reducers = (graph.op.reduce_max, graph.op.reduce_mean)
-    model = graph.model([reduce(x, [0, 2, 3]) for x in graph.quantisable.values() for reduce in reducers])
-    request = openvino_core().compile_model(model, "CPU", _settings("float32", 0)).create_infer_request()
-    packs = design.layout.pack([len(clip) for clip in clips])
-    seen = [[row.copy() for row in _infer(request, design.layout.inputs(slots, clips)).to_tuple()] for slots in packs]
+    graph = Graph(layers, blueprint.layout)
+    blueprint.design.trunk(graph, graph.features(blueprint.bands))
+    if not graph.quantisable:
+        return list(layers)
+    reducers = (graph.op.reduce_min, graph.op.reduce_max, graph.op.reduce_mean)
+    outputs = [graph.joined([reduce(x, [0, 2, 3], True) for reduce in reducers]) for x in graph.quantisable.values()]
+    request = compiled(graph.model(outputs), "float32", 0).create_infer_request()
+    seen = [[rows.reshape(3, -1).copy() for rows in pack] for _, pack in _run_packs(request, blueprint, clips)]
     observed = list(layers)
     for index, position in enumerate(graph.quantisable):
-        peaks = np.max([rows[2 * index] for rows in seen], axis=0) + 1e-6
+        lowest, highest, means = np.stack([pack[index] for pack in seen], axis=1)
+        peaks = np.maximum(highest, -lowest).max(axis=0) + 1e-6
         share, headroom = _SHARE_AND_HEADROOM["picture" if graph.quantisable[position].shape[2] > 1 else "time"]
         ceiling = headroom * peaks.max() * np.maximum(peaks / peaks.max(), 0.02) ** share
-        mean = np.mean([rows[2 * index + 1] for rows in seen], axis=0)
-        observed[position] = replace(layers[position], ceiling=ceiling, input_mean=mean)
+        signed = bool(lowest.min() < 0)
+        observed[position] = replace(layers[position], ceiling=ceiling, input_mean=means.mean(axis=0), signed=signed)
     return observed

@@ -29,5 +29,5 @@ def voices(front_end: FrontEnd, count: int, seed: int) -> list[Floats]:
         if index % 3 == 2:
             sound = augmenter.by_telephone(sound, rng)
         features = front_end(soxr.resample(sound / synthesis.rms(sound) * 0.05, synthesis.RATE, front_end.rate))
-        clips.append(features - features.mean(axis=0))
+        clips.append(front_end.centred(front_end.slid(features)))
     return clips

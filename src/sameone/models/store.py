@@ -1,23 +1,31 @@
 """Installed models: one folder each, holding nothing that depends on the CPU."""
 
+import os
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sameone.arrays import Floats
 from sameone.errors import InputError, unknown_name
 from sameone.features.spectral import FrontEnd
-from sameone.models import networks, probes
+from sameone.models import compiling, networks, probes
 from sameone.models.catalogue import CATALOGUE
-from sameone.runtime.graph import Layer
+from sameone.nets.base import Design
+from sameone.nets.blueprint import Blueprint
+from sameone.nets.resnet import ResNet
+from sameone.runtime.devices import torch_device
+from sameone.runtime.layers import Layer, read_layers
 from sameone.runtime.work import Precision
-from sameone.storage.archives import read_archive, write_archive
-from sameone.storage.files import models_folder, new_file
+from sameone.storage.archives import read_archive
+from sameone.storage.files import cache_folder, models_folder, new_file
 
 CARD, LAYERS, ONNX, SYSTEM = "model.npz", "layers.npz", "network.onnx", "system"
+BUILTIN = Path(__file__).with_name("builtin")
 LEAST_COSINE = 0.99
 
 
@@ -25,16 +33,19 @@ LEAST_COSINE = 0.99
 class Model:
     folder: Path
     kind: str
-    fingerprint: str  # of the published file and the front end
-    architecture: str  # empty if it runs as its ONNX file
+    fingerprint: str  # of the weights and the front end
+    architecture: str  # a design's name; empty if it runs as its ONNX file
     front_end: FrontEnd
-    last_layer: Layer | None = field(compare=False)
+    sizes: dict[str, Any] | None = field(compare=False)  # the design's settings
+    tail: networks.Tail | None = field(compare=False)
 
     @classmethod
     def open(cls, folder: Path) -> "Model":
         card, arrays = read_archive(folder / CARD, "model")
-        last = Layer(arrays["weight"], arrays["bias"]) if arrays else None
-        return cls(folder, card["role"], card["fingerprint"], card["architecture"], FrontEnd(**card["front_end"]), last)
+        prior = (arrays["prior_mean"], arrays["prior_log_precision"]) if "prior_mean" in arrays else None
+        tail = networks.Tail(Layer(arrays["weight"].astype(np.float32), arrays["bias"]), prior) if arrays else None
+        front_end = FrontEnd(**card["front_end"])
+        return cls(folder, card["role"], card["fingerprint"], card["architecture"], front_end, card.get("sizes"), tail)
 
     @property
     def name(self) -> str:
@@ -48,33 +59,56 @@ class Model:
     def calibrated(self) -> bool:
         return (self.folder / SYSTEM).is_dir()
 
-    def network(self, precision: Precision = "auto", threads: int = 1) -> networks.Network:
-        return _network(self, self.resolve(precision), threads)
+    def layers(self) -> list[Layer]:
+        return read_layers(self.folder / LAYERS)
 
-    def resolve(self, precision: Precision) -> Precision:
-        """`auto` is the fastest precision that keeps a cosine of 0.99 with float32 on this CPU, tried once."""
-        if not self.architecture:
-            if precision not in ("auto", "float32"):
-                raise InputError(f"{self.name} is not a CAM++ or a ResNet, so it runs in float32 only")
-            return "float32"
-        if precision != "auto":
-            if not networks.supported(precision):
-                raise InputError(f"this CPU cannot run {precision}; use the precision `auto`")
-            return precision
-        return _fastest_faithful(self)
+    def blueprint(self) -> Blueprint:
+        # Format 1 gave no sizes: its CAM++ has the usual ones, and its ResNet's follow from the layers.
+        sizes = self.sizes or {"dimensions": len(self.tail.head.bias) if self.tail else 0}
+        unstated = self.sizes is None and self.architecture == "resnet"
+        design = ResNet.fitting(self.layers()) if unstated else Design.build({"part": self.architecture, **sizes})
+        return Blueprint(design, self.front_end.width)
+
+    def network(self, precision: Precision = "auto", threads: int = 1, device: str = "cpu") -> networks.Network:
+        return _network(self, self.resolve(precision, device), threads, device)
+
+    def resolve(self, precision: Precision, device: str = "cpu") -> Precision:
+        """`auto` is the fastest precision that keeps a cosine of 0.99 with float32 on this device, tried once."""
+        if device != "cpu" and not self.architecture:
+            raise InputError(f"{self.name} runs as an ONNX file, which Sameone does on the CPU only")
+        if precision == "auto":
+            return _fastest_faithful(self, device)
+        if precision not in _possible(self, device):
+            raise InputError(f"{self.name} cannot run in {precision} on this {device}; use the precision `auto`")
+        return precision
+
+
+def _possible(model: Model, device: str) -> list[Precision]:
+    """Usually the fastest first."""
+    if device != "cpu":
+        return ["bf16", "float32"]
+    reduced: tuple[Precision, ...] = ("int8", "bf16") if model.architecture else ("bf16",)
+    return [*filter(compiling.supported, reduced), "float32"]
 
 
 @lru_cache(maxsize=4)
-def _network(model: Model, precision: Precision, threads: int) -> networks.Network:
-    if model.last_layer is None:
-        return networks.OnnxNetwork(model.folder / ONNX, threads)
+def _network(model: Model, precision: Precision, threads: int, device: str) -> networks.Network:
+    if model.tail is None:
+        kind = networks.OnnxNetwork if precision == "float32" else networks.ReducedOnnxNetwork
+        return kind(model.folder / ONNX, threads)
+    blueprint = model.blueprint()
+    if device != "cpu":
+        place = torch_device(device)
+        from sameone.models.accelerated import BatchedNetwork
+
+        return BatchedNetwork(blueprint, model.layers(), place, bf16=precision == "bf16")
 
     def compile_anew() -> object:
-        layers = read_layers(model.folder / LAYERS)
-        return networks.compile_trunk(model.architecture, layers, model.front_end.width, precision, threads)
+        return networks.compile_trunk(blueprint, model.layers(), precision, threads)
 
-    compiled = networks.cached_trunk(model.fingerprint, precision, threads, compile_anew)
-    return networks.PackedNetwork(model.architecture, compiled, model.last_layer)
+    return networks.PackedNetwork(
+        blueprint, compiling.cached(model.fingerprint, precision, threads, compile_anew), model.tail
+    )
 
 
 def least_cosine(one: Floats, other: Floats) -> float:
@@ -82,62 +116,77 @@ def least_cosine(one: Floats, other: Floats) -> float:
 
 
 @lru_cache
-def _fastest_faithful(model: Model) -> Precision:
-    fastest_first: tuple[Precision, ...] = ("int8", "bf16", "float32")
-    folder = networks.machine_cache(model.fingerprint)
-    if chosen := [precision for precision in fastest_first if (folder / f"auto-is-{precision}").exists()]:
+def _fastest_faithful(model: Model, device: str) -> Precision:
+    possible, folder = _possible(model, device), compiling.machine_cache(model.fingerprint)
+    marks = {precision: folder / f"auto-on-{device.partition(':')[0]}-is-{precision}" for precision in possible}
+    if chosen := [precision for precision, mark in marks.items() if mark.exists()]:
         return chosen[0]
     clips = [clip for clip in probes.voices(model.front_end, 30, seed=1) if len(clip) > 200]  # of usual lengths
-    exact = model.network("float32", 0).embed(clips)
-    faithful = (
-        precision
-        for precision in fastest_first
-        if networks.supported(precision)
-        and least_cosine(model.network(precision, 0).embed(clips), exact) >= LEAST_COSINE
-    )
-    precision = next(faithful, fastest_first[-1])
+    if not model.architecture:  # engines can disagree about a stranger's graph at short and odd lengths
+        clips += [clips[0][:length] for length in (21, 58, 131)]
+
+    def timed(precision: Precision) -> tuple[Floats, float]:
+        network, start = model.network(precision, 0, device), time.perf_counter()
+        return network.embed(clips), time.perf_counter() - start
+
+    def better(precision: Precision) -> bool:
+        with suppress(RuntimeError):  # OpenVINO lacks one of the graph's operations
+            embeddings, seconds = timed(precision)
+            # Changing shapes can cost an ONNX file more than bf16 gains.
+            return least_cosine(embeddings, exact) >= LEAST_COSINE and (bool(model.architecture) or seconds < usual)
+        return False
+
+    exact, usual = timed("float32")
+    precision = next(filter(better, possible[:-1]), possible[-1])
     _network.cache_clear()
-    with suppress(OSError), new_file(folder / f"auto-is-{precision}") as draft:
+    with suppress(OSError), new_file(marks[precision]) as draft:
         draft.touch()
     return precision
 
 
-def write_layers(path: Path, layers: list[Layer]) -> None:
-    arrays = {
-        f"{index}.{name}": np.asarray(value)
-        for index, layer in enumerate(layers)
-        for name, value in vars(layer).items()
-        if value is not None
-    }
-    write_archive(path, "layers", {"count": len(layers)}, arrays)
-
-
-def read_layers(path: Path) -> list[Layer]:
-    header, arrays = read_archive(path, "layers")
-    return [
-        Layer(arrays[f"{i}.weight"], arrays[f"{i}.bias"], arrays.get(f"{i}.ceiling"), arrays.get(f"{i}.input_mean"))
-        for i in range(header["count"])
-    ]
-
-
 def installed() -> dict[str, Model]:
-    return {card.parent.name: Model.open(card.parent) for card in sorted(models_folder().glob(f"[!.]*/{CARD}"))}
+    cards = [*BUILTIN.glob(CARD), *sorted(models_folder().glob(f"[!.]*/{CARD}"))]
+    return {card.parent.name: Model.open(card.parent) for card in cards}
+
+
+def _trace(fingerprint: str) -> Path:
+    return cache_folder() / "folders" / fingerprint
+
+
+def _from_folder(folder: Path) -> Model:
+    """Systems record only a model's fingerprint, so the cache notes where one that is not installed was seen."""
+    model = Model.open(folder.resolve())
+    with new_file(_trace(model.fingerprint)) as draft:
+        draft.write_bytes(os.fsencode(model.folder))
+    return model
+
+
+def _with_fingerprint(name: str, fingerprint: str) -> Model:
+    models = list(installed().values())
+    with suppress(OSError, InputError):
+        models.append(Model.open(Path(os.fsdecode(_trace(fingerprint).read_bytes()))))
+    for model in models:
+        if model.fingerprint == fingerprint:
+            return model
+    raise InputError(f"this needs the model {name}@{fingerprint}, and no installed model has those weights")
 
 
 def find_model(name: str, kind: str = "voice") -> Model:
-    """An installed model by its name, or by the id that a system recorded. No name gives the default."""
+    """A model by its name, by its folder, or by the id that a system recorded. No name gives the default."""
     models = {key: model for key, model in installed().items() if model.kind == kind}
-    name, _, fingerprint = name.partition("@")
-    if fingerprint:
-        for model in models.values():
-            if model.fingerprint == fingerprint:
-                return model
-        raise InputError(f"this needs the model {name}@{fingerprint}, and no installed model has those weights")
     if name.lower() in models:
         return models[name.lower()]
+    if name and Path(name, CARD).is_file():
+        return _from_folder(Path(name))
+    if name and Path(name).is_dir():
+        raise InputError(f"{name}: holds no model; if `sameone train` was stopped there, run it again to go on")
+    if "@" in name:
+        return _with_fingerprint(*name.rsplit("@", 1))
     if models and not name:
         recommended = [key for key, entry in CATALOGUE.items() if entry.recommended]
-        return max(models.values(), key=lambda model: (model.calibrated, model.name in recommended))
+        return max(
+            models.values(), key=lambda each: (each.calibrated, each.name in recommended, each.folder != BUILTIN)
+        )
     if name and name.lower() not in CATALOGUE:
         raise unknown_name("model", name, {*models, *CATALOGUE})
     missing = f"the model {name} is not installed" if name else f"no {kind} model is installed"

@@ -22,9 +22,16 @@ def _worst(scoring: Scoring, targets: bool) -> list[tuple[str, float]]:
     return [(" \N{MIDDLE DOT} ".join(trial), score) for trial, score in zip(ids, scoring.scores[rows], strict=True)]
 
 
-def write_report(path: Path, systems: Mapping[str, Scoring], summaries: Mapping[str, dict[str, Any]]) -> None:
+def write_page(path: Path, template: str, **values: Any) -> None:
     environment = Environment(loader=PackageLoader("sameone.report", ""), autoescape=True, trim_blocks=True)
-    page = environment.get_template("report.html").render(
+    with new_file(path) as draft:
+        draft.write_text(environment.get_template(template).render(values), "utf-8", "backslashreplace")
+
+
+def write_report(path: Path, systems: Mapping[str, Scoring], summaries: Mapping[str, dict[str, Any]]) -> None:
+    write_page(
+        path,
+        "report.html",
         summaries=summaries,
         first=next(iter(summaries.values())),
         figures=FIGURES,
@@ -37,5 +44,3 @@ def write_report(path: Path, systems: Mapping[str, Scoring], summaries: Mapping[
         bayes=plots.bayes_plot(systems),
         worst={name: (_worst(scoring, True), _worst(scoring, False)) for name, scoring in systems.items()},
     )
-    with new_file(path) as draft:
-        draft.write_text(page, encoding="utf-8")

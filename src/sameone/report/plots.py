@@ -1,7 +1,7 @@
-"""DET, Tippett and Bayes error plots, as SVG."""
+"""DET, Tippett and Bayes error plots and training curves, as SVG."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -41,6 +41,14 @@ def _svg(axes: Axes) -> str:
         metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
         axes.figure.savefig(drawn, format="svg", metadata=metadata)  # type: ignore[union-attr]
     return drawn.getvalue()[drawn.getvalue().index("<svg") :]
+
+
+def curve_plot(x_label: str, y_label: str, points: Sequence[tuple[float, float]], marks: Sequence[float]) -> str:
+    axes = _axes(x_label, y_label)
+    axes.plot(*zip(*points, strict=True), ".-", color=COLOURS[0])
+    for mark in marks:
+        axes.axvline(mark, color="#888888", linewidth=0.8)
+    return _svg(axes)
 
 
 def det_plot(systems: Mapping[str, Scoring]) -> str:

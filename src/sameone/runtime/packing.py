@@ -7,6 +7,8 @@ import numpy as np
 
 from sameone.arrays import Floats
 
+_NEVER = -1e4  # added to an attention logit
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -25,15 +27,15 @@ class Slot:
 class Layout:
     """The static shape of a network's input, and the rules that keep its clips from meeting."""
 
-    stride: int  # input frames for each output frame; clips start at multiples of it
+    stride: int  # input frames for each of the network's coarsest; clips start at multiples of it
     gap: int  # zero frames between clips: the reach of the widest convolution
     segment: int = 0  # output frames in a context segment, if the network has them
     frames: int = 2048
-    segments: int = 24
+    rows: int = 24  # the most clips, or segments, in a pack
 
     def _cost(self, length: int) -> tuple[int, int]:
         steps = -(-length // self.stride)
-        return steps * self.stride + self.gap, -(-steps // self.segment) if self.segment else 0
+        return steps * self.stride + self.gap, -(-steps // self.segment) if self.segment else 1
 
     def pack(self, lengths: Sequence[int]) -> list[list[Slot]]:
         """Fills one pack after another: the longest clip left, then the subset that comes closest to full."""
@@ -46,7 +48,7 @@ class Layout:
             chosen = _closest_subset([costs[clip][0] for clip in others], room)
             slots, start, segments = [], 0, 0
             for clip in [first, *(others[index] for index in chosen)]:
-                if segments + costs[clip][1] <= self.segments:
+                if segments + costs[clip][1] <= self.rows:
                     slots.append(Slot(clip, start, lengths[clip]))
                     start, segments = start + costs[clip][0], segments + costs[clip][1]
             placed = {slot.clip for slot in slots}
@@ -54,34 +56,38 @@ class Layout:
             packs.append(slots)
         return packs
 
-    def inputs(self, slots: Sequence[Slot], clips: Sequence[Floats]) -> dict[str, Floats]:
-        """The features of one pack, a 0/1 mask for each stride, and the matrices that form each segment's context."""
+    def shape(self, kind: str, frames: int) -> tuple[int, ...]:
+        """Of the input that tells a graph where the clips lie, among so many frames."""
+        if kind in ("mask", "length", "apart"):
+            return 1, 1, frames if kind == "apart" else 1, frames
+        return (self.rows, frames) if kind in ("mean", "context") else (frames, self.rows)
+
+    def feed(self, name: str, slots: Sequence[Slot], clips: Sequence[Floats]) -> Floats:
+        """One input of a pack's graph: the features, or a kind of `_marks` and its stride."""
+        if name != "features":
+            kind, stride = name.split()
+            return self._marks(kind, [slot.at(int(stride)) for slot in slots], self.frames // int(stride))
         features = np.zeros((1, 1, clips[slots[0].clip].shape[1], self.frames), np.float32)
         for slot in slots:
             features[0, 0, :, slot.at(1)] = clips[slot.clip].T
-        feeds: dict[str, Floats] = {"features": features}
-        for stride in (1 << level for level in range(self.stride.bit_length())):
-            mask = feeds[f"mask{stride}"] = np.zeros((1, 1, 1, self.frames // stride), np.float32)
-            for slot in slots:
-                mask[..., slot.at(stride)] = 1
-        if self.segment:
-            feeds["gather"], feeds["spread"] = self._context(slots)
-        return feeds
+        return features
 
-    def _context(self, slots: Sequence[Slot]) -> tuple[Floats, Floats]:
-        """Row s of the first gives segment s's mean plus its clip's mean; the second copies it to its frames."""
-        gather = np.zeros((self.segments, self.frames // self.stride), np.float32)
-        spread = np.zeros(gather.shape[::-1], np.float32)
-        row = 0
-        for slot in slots:
-            span = slot.at(self.stride)
-            for start in range(span.start, span.stop, self.segment):
-                stop = min(start + self.segment, span.stop)
-                gather[row, span] = 1 / (span.stop - span.start)
-                gather[row, start:stop] += 1 / (stop - start)
-                spread[start:stop, row] = 1
-                row += 1
-        return gather, spread
+    def _marks(self, kind: str, spans: Sequence[slice], frames: int) -> Floats:
+        """`mean` and `context` average frames into rows, and `clip` and `segment` copy those rows back."""
+        marks = np.full(self.shape(kind, frames), {"length": 2, "apart": _NEVER}.get(kind, 0), np.float32)
+        size = self.segment if kind in ("context", "segment") else frames
+        pieces = [(clip, slice(at, min(at + size, clip.stop))) for clip in spans for at in range(frames)[clip][::size]]
+        for row, (clip, piece) in enumerate(pieces):
+            if kind in ("mask", "length"):
+                marks[..., clip] = 1 if kind == "mask" else clip.stop - clip.start
+            elif kind == "apart":
+                marks[..., clip, clip] = 0
+            elif kind in ("clip", "segment"):
+                marks[piece, row] = 1
+            else:
+                marks[row, clip] = 1 / (clip.stop - clip.start)
+                marks[row, piece] += (kind == "context") / (piece.stop - piece.start)
+        return marks
 
 
 def _closest_subset(sizes: Sequence[int], room: int) -> list[int]:

@@ -1,6 +1,7 @@
 """How a job is run: on how many cores, at what precision, and who hears of its progress."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar, get_args
@@ -8,6 +9,7 @@ from typing import Literal, TypeVar, get_args
 from threadpoolctl import threadpool_limits
 
 from sameone.errors import InputError, unknown_name
+from sameone.runtime.devices import torch_device
 
 Precision = Literal["auto", "float32", "bf16", "int8"]
 Progress = Callable[[str, int, int], None]  # the stage, the items done, and the items in all
@@ -17,6 +19,7 @@ Result = TypeVar("Result")
 
 _LARGEST_SHARE = 150  # items that a worker takes at once: enough to fill its packs
 _SMALLEST_SHARE = 20
+_PROCESSES_ON_A_GPU = 4  # each decodes for itself, and holds its own copy of the network
 _WORTH_A_PROCESS = 48  # items; fewer are done before a process could start
 
 
@@ -25,12 +28,17 @@ class Work:
     jobs: int | None = None  # None uses every core that the process may run on
     precision: Precision = "auto"
     progress: Progress | None = None
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
         if self.precision not in get_args(Precision):
             raise unknown_name("precision", self.precision, get_args(Precision))
         if self.jobs is not None and self.jobs < 1:
             raise InputError(f"jobs must be 1 or more, not {self.jobs}")
+        if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", self.device):
+            raise unknown_name("device", self.device, ("cpu", "cuda", "cuda:1"))
+        if self.device != "cpu":
+            torch_device(self.device)
 
     @property
     def cores(self) -> int:
@@ -46,6 +54,7 @@ class Work:
         that even a few items are a large job.
         """
         workers = max(1, min(self.cores, len(items) if heavy else len(items) // _WORTH_A_PROCESS))
+        workers = workers if self.device == "cpu" else min(workers, _PROCESSES_ON_A_GPU)
         shares = list(_shares(items, workers, 1 if heavy else _SMALLEST_SHARE))
         if workers > 1:
             from joblib import Parallel, delayed, parallel_config

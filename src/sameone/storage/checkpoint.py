@@ -33,6 +33,8 @@ class _TensorsOnly(pickle.Unpickler):
             return OrderedDict
         if (module, name) == ("torch._utils", "_rebuild_tensor_v2"):
             return lambda *arguments: _tensor(*arguments)
+        if (module, name) == ("torch._utils", "_rebuild_parameter"):
+            return lambda tensor, *_: tensor
         if module == "torch" and name in _STORAGES:
             return _STORAGES[name]
         raise pickle.UnpicklingError(f"it holds code or objects ({module}.{name}), not only tensors")
@@ -42,12 +44,13 @@ class _TensorsOnly(pickle.Unpickler):
         return np.frombuffer(self._archive.read(f"{self._folder}/data/{key}"), dtype)
 
 
-def read_checkpoint(path: Path) -> dict[str, NDArray[Any]]:
-    """The state dict in a file written by `torch.save`, flat or under `state_dict`."""
+def read_checkpoint(path: Path) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+    """The state dict in a file written by `torch.save`, flat or under `state_dict`, and any `model_config`."""
     try:
         with zipfile.ZipFile(path) as archive:
             content = _TensorsOnly(archive).load()
         tensors = content.get("state_dict", content)
-        return {str(name): value for name, value in tensors.items() if isinstance(value, np.ndarray)}
+        arrays = {str(name): value for name, value in tensors.items() if isinstance(value, np.ndarray)}
+        return arrays, dict(content.get("model_config", {}))
     except (pickle.UnpicklingError, zipfile.BadZipFile, LookupError, AttributeError, TypeError, ValueError) as error:
         raise InputError(f"{path}: not a PyTorch checkpoint that can be read safely: {error}") from error

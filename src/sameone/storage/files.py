@@ -12,6 +12,8 @@ import platformdirs
 
 from sameone.errors import InputError
 
+_DRAFT = ".sameone-"  # a process that is killed can leave such a folder behind
+
 
 def models_folder() -> Path:
     return Path(os.environ.get("SAMEONE_MODELS") or platformdirs.user_data_path("sameone") / "models")
@@ -30,7 +32,7 @@ def sha256(path: Path) -> str:
 def _staging(target: Path) -> Iterator[Path]:
     """A private folder beside `target`, on the same disk so that a rename is atomic."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".sameone-", dir=target.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=target.parent) as folder:
         yield Path(folder)
 
 
@@ -61,7 +63,9 @@ def check_new_folder(target: Path, ours: tuple[str, ...]) -> None:
     """Refuses a folder that holds anything but the names in `ours`, since it would be replaced."""
     if target.exists() and not target.is_dir():
         raise InputError(f"{target}: is a file; name a folder to write")
-    foreign = sorted(entry.name for entry in target.glob("*") if entry.name not in ours)
+    foreign = sorted(
+        entry.name for entry in target.glob("*") if entry.name not in ours and not entry.name.startswith(_DRAFT)
+    )
     if foreign:
         raise InputError(f"{target}: holds other work ({foreign[0]}); name a new or empty folder")
 

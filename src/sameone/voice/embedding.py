@@ -13,8 +13,6 @@ from sameone.models.networks import LONGEST_CLIP, Network
 from sameone.voice import clustering
 from sameone.voice.listening import Stretch
 
-_FEWEST_FRAMES = 20  # a network's deviation over time needs a few outputs
-
 
 @dataclass(frozen=True)
 class Heard:
@@ -40,14 +38,9 @@ class Heard:
         return cls(seconds=sum(part.seconds for part in parts), start=parts[0].start, end=parts[-1].end, **means)
 
 
-def _centred(features: Floats) -> Floats:
-    features = features - features.mean(axis=0)
-    return features if len(features) >= _FEWEST_FRAMES else np.resize(features, (_FEWEST_FRAMES, features.shape[1]))
-
-
 def _in_clips(features: Floats) -> list[Floats]:
     """Equal clips that fit the network. Their mean embedding stands for the whole."""
-    return np.array_split(_centred(features), -(-len(features) // LONGEST_CLIP))
+    return np.array_split(features, -(-len(features) // LONGEST_CLIP))
 
 
 def _embed_groups(network: Network, groups: Sequence[Sequence[Floats]]) -> list[Floats]:
@@ -56,7 +49,7 @@ def _embed_groups(network: Network, groups: Sequence[Sequence[Floats]]) -> list[
 
 
 def window_vectors(network: Network, stretches: Sequence[Stretch]) -> list[Floats]:
-    centred = (_centred(stretch.features) for stretch in stretches)
+    centred = (stretch.clip() for stretch in stretches)
     groups = [[rows[at : at + clustering.WINDOW] for at in clustering.window_starts(len(rows))] for rows in centred]
     return [unit_rows(vectors) for vectors in _embed_groups(network, groups)]
 
@@ -80,7 +73,7 @@ def hear(
         owners = clustering.frame_voices(clustering.window_starts(frames), labels, frames)
         voices += [(index, np.flatnonzero(owners == label), vectors[labels == label]) for label in np.unique(owners)]
     partial = [(index, rows) for index, rows, _ in voices if len(rows) < len(stretches[index].frames)]
-    wanted = [stretch.features for stretch in stretches] + [stretches[index].features[rows] for index, rows in partial]
+    wanted = [stretch.clip() for stretch in stretches] + [stretches[index].clip(rows) for index, rows in partial]
     embedded = iter(_embed_groups(network, [_in_clips(features) for features in wanted]))
     results = [(_heard(stretch, slice(None), next(embedded)), list[Heard]()) for stretch in stretches]
     for index, rows, vectors in voices:

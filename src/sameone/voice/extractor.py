@@ -1,7 +1,7 @@
 """The extractor of speaker embeddings."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,9 +13,11 @@ from pydantic import Field
 from sameone.corpus.appearances import Appearances, check_same_model
 from sameone.corpus.segments import Segment
 from sameone.errors import InputError, MediaError
+from sameone.features.spectral import FrontEnd
+from sameone.models.networks import Network
 from sameone.models.store import ONNX, Model, find_model
 from sameone.parts import learned
-from sameone.runtime.work import Precision, Work
+from sameone.runtime.work import Work
 from sameone.voice import clustering
 from sameone.voice.base import Extractor
 from sameone.voice.embedding import Heard, hear, joined_voices, window_vectors
@@ -34,6 +36,10 @@ _CONDITIONS = {
 }
 
 
+def listener_for(front_end: FrontEnd, vad: Vad) -> Listener:
+    return Listener(front_end, vad, find_model("silero", "activity").folder / ONNX if vad == "silero" else None)
+
+
 class VoiceExtractor(Extractor):
     """One row for each channel with speech and, where a channel holds several voices, one more for each of them.
 
@@ -48,8 +54,7 @@ class VoiceExtractor(Extractor):
     threshold_: float = learned()
 
     def _listener(self, model: Model) -> Listener:
-        silero = find_model("silero", "activity").folder / ONNX if self.vad == "silero" else None
-        return Listener(model.front_end, self.vad, silero)
+        return listener_for(model.front_end, self.vad)
 
     def fit(self, segments: Sequence[Segment], work: Work) -> Self:
         """Sets the threshold so that one in ten recordings of one person is split: that costs far less than a blend."""
@@ -58,7 +63,7 @@ class VoiceExtractor(Extractor):
         if self.split_voices and self.threshold is None:
             single = [segment for segment in segments if not segment.several_voices]
             sample = [single[index] for index in np.random.default_rng(0).permutation(len(single))[:400]]
-            measure = partial(_widest_merges, model, self._listener(model), model.resolve(work.precision))
+            measure = partial(_widest_merges, self._listener(model), _settled(model, work))
             widest = [each for share in work.spread("Learning how voices vary", measure, sample) for each in share]
             if len(widest) >= 100:
                 self.threshold_ = round(float(np.percentile(widest, 90)), 2)
@@ -75,33 +80,42 @@ class VoiceExtractor(Extractor):
         threshold = self.threshold or getattr(self, "threshold_", _USUAL_THRESHOLD)
         if not self.split_voices:
             segments = [replace(segment, several_voices=False) for segment in segments]
-        job = partial(_extract, model, self._listener(model), work.precision, threshold)
+        job = partial(_extract, model.id, self._listener(model), _settled(model, work), threshold)
         heavy = len(segments) > 2 and np.median([segment.sound.size() for segment in segments[:99]]) > _LARGE_FILE
         return Appearances.join(work.spread("Embedding voices", job, segments, bool(heavy)) or [job([], 1)])
 
 
+def _settled(model: Model, work: Work) -> Callable[[int], Network]:
+    """The network for a number of threads. The precision is chosen here, or every worker would try them all."""
+    return partial(model.network, model.resolve(work.precision, work.device), device=work.device)
+
+
 def _widest_merges(
-    model: Model, listener: Listener, precision: Precision, segments: Sequence[Segment], threads: int
+    listener: Listener, network: Callable[[int], Network], segments: Sequence[Segment], threads: int
 ) -> list[float]:
     stretches = []
     for segment in segments:
         with suppress(MediaError, StopIteration):  # extraction lists these
             stretches.append(next(listener.stretches(segment)))
     merges = (
-        clustering.merges(vectors, np.ones(len(vectors)))
-        for vectors in window_vectors(model.network(precision, threads), stretches)
+        clustering.merges(vectors, np.ones(len(vectors))) for vectors in window_vectors(network(threads), stretches)
     )
     return [steps[-1][0] for steps in merges if len(steps) >= 2]
 
 
 def _extract(
-    model: Model, listener: Listener, precision: Precision, threshold: float, segments: Sequence[Segment], threads: int
+    model: str,
+    listener: Listener,
+    network: Callable[[int], Network],
+    threshold: float,
+    segments: Sequence[Segment],
+    threads: int,
 ) -> Appearances:
     unreadable: dict[str, str] = {}
     heard: list[dict[int, list[tuple[Heard, list[Heard]]]]] = [defaultdict(list) for _ in segments]
     for batch in _batches(listener, segments, unreadable):
         split = [segments[index].several_voices for index, _ in batch]
-        results = hear(model.network(precision, threads), [stretch for _, stretch in batch], split, threshold)
+        results = hear(network(threads), [stretch for _, stretch in batch], split, threshold)
         for (index, stretch), result in zip(batch, results, strict=True):
             heard[index][stretch.channel].append(result)
     rows: list[dict[str, Any]] = []
@@ -117,7 +131,7 @@ def _extract(
         np.array([row["id"] for row in rows], str),
         np.array([row["vector"] for row in rows] or np.zeros((0, 0)), np.float32),
         {name: np.array([row[name] for row in rows], kind) for name, kind in _CONDITIONS.items()},
-        model.id,
+        model,
         empty,
         unreadable,
     )

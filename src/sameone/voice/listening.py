@@ -22,7 +22,8 @@ from sameone.media.channels import distinct_channels, overheard
 Vad = Literal["builtin", "energy", "webrtc", "silero", "none"]
 
 _PIECE_SECONDS = 60
-_LEVEL = 0.05  # the RMS that speech is brought to, since the floor under the logarithm makes level matter
+LEVEL = 0.05  # the RMS that speech is brought to, since the floor under the logarithm makes level matter
+_FEWEST_FRAMES = 20  # a network's deviation over time needs a few outputs
 _MARGIN = 5  # frames kept on each side of speech
 _SILENT = 1e-9  # a frame's energy, well under one step of 24-bit sound
 _STANDARD = FrontEnd()
@@ -40,6 +41,13 @@ class Stretch:
     bandwidth: float
     narrow: bool
     snr: float  # dB from the quiet frames to the loud ones
+    front_end: FrontEnd
+    samples: Floats | None = None  # the speech itself, in place of its features
+
+    def clip(self, rows: Indices | slice = slice(None)) -> Floats:
+        """Some of the speech, as the network takes it."""
+        features = self.front_end.centred(self.features[rows])
+        return features if len(features) >= _FEWEST_FRAMES else np.resize(features, (_FEWEST_FRAMES, features.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,7 @@ class Listener:
     front_end: FrontEnd
     vad: Vad
     silero: Path | None = None
+    as_samples: bool = False
 
     def stretches(self, segment: Segment) -> Iterator[Stretch]:
         pieces, channels = _pieces_and_channels(segment)
@@ -78,13 +87,15 @@ class Listener:
         narrow = bandwidth < NARROW_BELOW_HZ if narrow is None else narrow
         quiet, loud = np.sort(energy[wanted])[[wanted.sum() // 20, wanted.sum() * 19 // 20]] + _SILENT
         gain = _gain(energy[kept])
-        if narrow:  # what lies above this depends on the resamplers and formats that the call has been through
-            samples = filtered(samples, np.array([3650.0, 3800.0]), np.array([0.0, -140.0]))
-        if narrow or replace(self.front_end, scale=_STANDARD.scale) != _STANDARD:
+        facts = bandwidth, narrow, min(60, 10 * np.log10(loud / quiet)), self.front_end
+        samples = telephone_band(samples) if narrow else samples
+        if self.as_samples:
+            return Stretch(0, power[:0], np.flatnonzero(kept), spoken[kept], *facts, _only(samples, kept) * gain)
+        if narrow or replace(self.front_end, scale=_STANDARD.scale, mean=_STANDARD.mean) != _STANDARD:
             power, energy = self.front_end.analyse(soxr.resample(samples, RATE, self.front_end.rate))
         frames = np.flatnonzero(kept[: len(power)])
-        features = self.front_end.finish(power[frames], energy[frames], gain)
-        return Stretch(0, features, frames, spoken[frames], bandwidth, narrow, min(60, 10 * np.log10(loud / quiet)))
+        features = self.front_end.slid(self.front_end.finish(power, energy, gain))
+        return Stretch(0, features[frames], frames, spoken[frames], *facts)
 
     def _activity(self, samples: Floats, power: Floats, energy: Floats) -> Flags:
         if self.vad == "builtin":
@@ -98,12 +109,17 @@ class Listener:
         return np.ones(len(power), bool)
 
 
+def telephone_band(samples: Floats) -> Floats:
+    """What lies above it depends on the resamplers and formats that a call has been through."""
+    return filtered(samples, np.array([3650.0, 3800.0]), np.array([0.0, -140.0]))
+
+
 def _only(samples: Floats, wanted: Flags) -> Floats:
     return samples[: len(wanted) * _STANDARD.shift][np.repeat(wanted, _STANDARD.shift)] if wanted.any() else samples
 
 
 def _gain(energy: Floats) -> float:
-    return float(_LEVEL / np.sqrt(energy.mean(dtype=np.float64) / _STANDARD.frame))
+    return float(LEVEL / np.sqrt(energy.mean(dtype=np.float64) / _STANDARD.frame))
 
 
 def _pieces_and_channels(segment: Segment) -> tuple[Iterable[Floats], list[int]]:

@@ -48,6 +48,7 @@ def calibrate(
     voice_model: str | None = None,
     vad: str | None = None,
     precision: Precision = "auto",
+    device: str = "cpu",
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> System:
@@ -58,7 +59,7 @@ def calibrate(
     """
     if output is not None:
         check_new_folder(Path(output), (SYSTEM_FILE,))
-    work = Work(jobs, precision, progress)
+    work = Work(jobs, precision, progress, device)
     system = calibrated(read_reference(as_list(data)), described(as_list(data)), work, voice_model, vad, matched)
     if output is not None:
         system.save(output)

@@ -22,6 +22,7 @@ def embed(
     voice_model: str | None = None,
     vad: str | None = None,
     precision: Precision = "auto",
+    device: str = "cpu",
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Appearances:
@@ -33,7 +34,7 @@ def embed(
         check_new_file(output := Path(output))
         if output.suffix.lower() not in ((".npz",) if appearances else (".npz", ".ark")):
             raise InputError(f"{output}: the output must end in .npz{'' if appearances else ' or .ark'}")
-    work, found = Work(jobs, precision, progress), read_data(data)
+    work, found = Work(jobs, precision, progress, device), read_data(data)
     if not isinstance(found, Appearances):
         segments = [replace(segment, several_voices=appearances) for segment in found]
         chosen = configured(choose_system(system, voice_model).copy(), vad=vad)

@@ -75,6 +75,7 @@ def get_models(
     names: str | Sequence[str] = (),
     *,
     reference: Place | Sequence[Place] = (),
+    non_commercial: bool = False,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> list[dict[str, Any]]:
@@ -84,6 +85,14 @@ def get_models(
     wanted = [str(name).lower() for name in as_list(names)] or [k for k, e in CATALOGUE.items() if e.recommended]
     for name in set(wanted) - CATALOGUE.keys():
         raise unknown_name("model", name, CATALOGUE)
+    for entry in (CATALOGUE[name] for name in wanted if name not in store.installed()):
+        if entry.non_commercial and not non_commercial:
+            raise InputError(f"{entry.name} is not for commercial use ({entry.licence}); agree with --non-commercial")
+        if not entry.download.sha256:
+            raise InputError(
+                f"no checksum of {entry.name} is on record, so it is not downloaded; get {entry.download.file} from "
+                f"{entry.download.page}, and run `sameone models add FILE --name {entry.name}`"
+            )
     places, work = as_list(reference), Work(jobs, progress=progress)
     recordings, population = read_reference(places) if places else [], described(places)
     models = [store.installed().get(name) or install(fetch(CATALOGUE[name].download, progress)) for name in wanted]

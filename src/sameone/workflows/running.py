@@ -36,6 +36,7 @@ def run(
     protocol: str | None = None,
     voice_model: str | None = None,
     precision: Precision = "auto",
+    device: str = "cpu",
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def run(
 
     With neither `train` nor `dev`, the recipe `default` uses the installed model's own calibration.
     """
-    system, work = configured(read_recipe(recipe), voice_model), Work(jobs, precision, progress)
+    system, work = configured(read_recipe(recipe), voice_model), Work(jobs, precision, progress, device)
     check_output(Path(output))
     package, development = Package.read(Path(evaluation)), Package.read(Path(dev)) if dev else None
     protocol = find_protocol(protocol or package.protocol).name

@@ -98,6 +98,7 @@ def score(
     num_utts: Place | None = None,
     voice_model: str | None = None,
     precision: Precision = "auto",
+    device: str = "cpu",
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Scored:
@@ -105,7 +106,7 @@ def score(
 
     `enrollment` lists the segments of each model. `num_utts` is Kaldi's count for models that are averages already.
     """
-    places, work = as_list(data), Work(jobs, precision, progress)
+    places, work = as_list(data), Work(jobs, precision, progress, device)
     if output is not None:
         check_new_file(Path(output), *map(Path, (trials, *places, enrollment or trials)))
     chosen = choose_system(system, voice_model)
@@ -142,6 +143,7 @@ def fit(
     labels: Place | Sequence[Place] = (),
     voice_model: str | None = None,
     precision: Precision = "auto",
+    device: str = "cpu",
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> System:
@@ -149,7 +151,7 @@ def fit(
 
     The dev trials are `dev_trials`, or a NIST package's own, or else are made from the speaker labels.
     """
-    system, work = configured(read_recipe(recipe), voice_model), Work(jobs, precision, progress)
+    system, work = configured(read_recipe(recipe), voice_model), Work(jobs, precision, progress, device)
     if output is not None:
         check_new_folder(Path(output), (SYSTEM_FILE,))
     if dev is None and dev_trials:

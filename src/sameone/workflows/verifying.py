@@ -25,6 +25,7 @@ def verify(
     same_above: float = DECISIVE,
     different_below: float = -DECISIVE,
     precision: Precision = "auto",
+    device: str = "cpu",
     jobs: int | None = None,
 ) -> Answer:
     """Is the person in `enroll` (a recording, or a list of them) to be heard in `test`?
@@ -42,7 +43,7 @@ def verify(
         with segment.sound.opened():  # a bad file is named before any model is loaded
             pass
     chosen = choose_system(system, voice_model)
-    comparison = Comparison(chosen, segments, Work(jobs, precision))
+    comparison = Comparison(chosen, segments, Work(jobs, precision, device=device))
     people = {name: comparison.the_person(name, each.speaker) for name, each in inputs.items()}
     enrolled = {voice: comparison.names[name] for name, voice in people.items() if voice}
     for (one, other), agreement in comparison.between(list(enrolled)).items():
