@@ -1,7 +1,15 @@
 VENV := .venv
 PYTHON := $(VENV)/bin/python
 
-.PHONY: test lint bench
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.core
+	@$(VENV)/bin/sameone demo
+
+$(VENV)/.core: pyproject.toml
+	python3 -m venv $(VENV)
+	$(PYTHON) -m pip install --quiet --editable .
+	touch $@
 
 $(VENV)/.dev: pyproject.toml
 	python3 -m venv $(VENV)

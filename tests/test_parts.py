@@ -24,8 +24,9 @@ SETTINGS = {
     "logistic": [{}, {"scales": ["seconds"], "shifts": ["band_match"]}],
     "stages": [{"stages": ["logistic", "isotonic"]}],
 }
-WHOLE_SYSTEMS = ("voice", "pipeline", "fusion")  # tested through the commands
-PARTS = [{"part": name, **each} for name in BUILT_IN if name not in WHOLE_SYSTEMS for each in SETTINGS.get(name, [{}])]
+# Extractors, networks and whole systems are tested through the commands.
+NAMES = [name for name, place in BUILT_IN.items() if place.startswith(("backend", "calibration"))]
+PARTS = [{"part": name, **each} for name in NAMES for each in SETTINGS.get(name, [{}])]
 TESTS = population(6, 4, seed=9, prefix="t")
 pytestmark = pytest.mark.parametrize("description", PARTS, ids=lambda part: "-".join(map(str, part.values())))
 

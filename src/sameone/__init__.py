@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from sameone.system.base import System as System
     from sameone.workflows.answer import Answer as Answer
     from sameone.workflows.calibrating import calibrate as calibrate
+    from sameone.workflows.demo import demo as demo
     from sameone.workflows.embedding import embed as embed
     from sameone.workflows.evaluating import evaluate as evaluate
     from sameone.workflows.evaluating import validate as validate
@@ -33,6 +34,7 @@ _PUBLIC = {
     "system.base": ("System",),
     "workflows.answer": ("Answer",),
     "workflows.calibrating": ("calibrate",),
+    "workflows.demo": ("demo",),
     "workflows.embedding": ("embed",),
     "workflows.evaluating": ("evaluate", "validate"),
     "workflows.fusing": ("fuse",),

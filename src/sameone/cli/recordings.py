@@ -131,3 +131,6 @@ def calibrate(
             progress=progress,
         )
     show_system(system, output, as_json)
+
+
+COMMANDS = (verify, embed, calibrate)
