@@ -57,10 +57,14 @@ def peak_gigabytes(*command):
     return time.perf_counter() - start, peak / 1e9
 
 
+def calibrated(name):
+    return any((model["name"], model["state"]) == (name, "calibrated") for model in sameone.list_models())
+
+
 @cache
 def install():
     """CAM++, calibrated on the LibriSpeech speakers of train and dev."""
     rows = [row for row in resources.speech() if row["corpus"] == "librispeech" and row["split"] != "eval"]
-    if not any(model["state"] == "calibrated" for model in sameone.list_models()):
+    if not calibrated("campplus"):
         reference = resources.write_table(WORK / "librispeech.tsv", rows)
         sameone.add_models(resources.weights("campplus_cn_en_common.pt"), reference=reference)

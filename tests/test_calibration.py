@@ -139,7 +139,7 @@ def test_fixed_weights_share_out_a_missing_systems_weight():
     np.testing.assert_allclose(llrs, [1.6, 2, np.nan])
 
 
-def test_looking_at_several_voices_keeps_the_ratio_honest():
+def test_looking_at_several_people_keeps_the_ratio_honest():
     llrs, targets = true_llrs(separation=1.0)
     calibrator = Logistic().fit(Scores.of(llrs), targets)
     strangers = llrs[~targets][:40_000]

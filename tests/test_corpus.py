@@ -31,7 +31,7 @@ def test_a_blind_package_with_marks_and_three_segment_models(tmp_path):
     assert package.trials.targets is None
     assert package.trials.models == [["a.flac"], ["b.sph", "c.sph", "d.sph"]]
     assert segments["a.flac"].spans == ((0, 1.5), (4, 6))
-    assert [name for name, segment in segments.items() if segment.several_voices] == ["t.flac", "u.sph"]
+    assert [name for name, segment in segments.items() if segment.several_people] == ["t.flac", "u.sph"]
 
 
 def test_a_key_is_joined_to_the_trial_list_by_id(tmp_path):

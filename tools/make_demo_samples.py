@@ -33,7 +33,10 @@ ENDINGS = (
 
 def voice_named(name: str) -> PiperVoice:
     locale, speaker, quality = name.split("-")
-    files = [hf_hub_download("rhasspy/piper-voices", f"en/{locale}/{speaker}/{quality}/{name}.{end}") for end in ("onnx", "onnx.json")]
+    files = [
+        hf_hub_download("rhasspy/piper-voices", f"en/{locale}/{speaker}/{quality}/{name}.{end}")
+        for end in ("onnx", "onnx.json")
+    ]
     return PiperVoice.load(*files)
 
 
@@ -48,7 +51,9 @@ def main() -> None:
                 samples = np.concatenate([chunk.audio_float_array for chunk in voice.synthesize(text)])
                 rate = 8000 if take == 3 else 16_000  # the last is as narrow as a telephone
                 samples = soxr.resample(samples * 0.7, voice.config.sample_rate * speed, rate)
-                soundfile.write(folder / f"{take + 1}.opus", samples, rate, "OPUS", format="OGG", compression_level=0.93)
+                soundfile.write(
+                    folder / f"{take + 1}.opus", samples, rate, "OPUS", format="OGG", compression_level=0.93
+                )
 
 
 if __name__ == "__main__":

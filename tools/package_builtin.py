@@ -21,7 +21,7 @@ POPULATION = "LibriSpeech, speechocean762, AN4 and the Berlin emotions"
 
 
 def recordings(speech: Path, split: str, without: str = "") -> list:
-    """Simulated copies of a split, labelled so that strangers are paired within a corpus and true pairs come from all."""
+    """Simulated copies of a split, labelled so that every corpus gives true pairs, and its own strangers."""
     with (speech / "subjects.tsv").open(newline="") as file:
         people = {row["subjectid"]: row for row in csv.DictReader(file, delimiter="\t")}
     segments = []
@@ -31,7 +31,7 @@ def recordings(speech: Path, split: str, without: str = "") -> list:
         labels |= {"session": segment.id} if person["sessions"] == "1" else {}
         if person["corpus"] != without:
             segments.append(replace(segment, labels={**segment.labels, **labels}))
-    return simulated(segments)
+    return simulated(segments, "voice")
 
 
 def calibrated(speech: Path, without: str = ""):

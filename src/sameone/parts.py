@@ -26,6 +26,10 @@ from sameone.storage.archives import read_archive, write_archive
 # Saved systems hold these names, so a class can move but its name here must stay.
 BUILT_IN = {
     "voice": "voice.extractor:VoiceExtractor",
+    "face": "face.extractor:FaceExtractor",
+    "tracks": "face.watching:Tracks",
+    "single-face": "face.watching:SingleFace",
+    "running-identities": "face.watching:RunningIdentities",
     "centre": "backend.transforms:Centre",
     "whiten": "backend.transforms:Whiten",
     "length-norm": "backend.transforms:LengthNorm",
@@ -46,6 +50,8 @@ BUILT_IN = {
     "stages": "calibration.calibrators:Stages",
     "caution": "calibration.caution:Caution",
     "weights": "calibration.calibrators:Weights",
+    "sum": "calibration.calibrators:Sum",
+    "concatenation": "calibration.calibrators:Concatenation",
     "resnet": "nets.resnet:ResNet",
     "simam-resnet": "nets.resnet:SimAmResNet",
     "campplus": "nets.campplus:CamPlusPlus",
@@ -57,6 +63,7 @@ BUILT_IN = {
     "compact": "nets.compact:Compact",
     "pipeline": "system.pipeline:Pipeline",
     "fusion": "system.fusion:Fusion",
+    "by-track": "system.tracks:ByTrack",
 }
 _NAMES = {f"sameone.{place}": name for name, place in BUILT_IN.items()}
 

@@ -56,6 +56,38 @@ class Weights(Calibrator):
         return np.nan_to_num(scores.values) @ weights * weights.sum() / np.where(present > 0, present, np.nan)
 
 
+class Sum(Calibrator):
+    """For LLRs of independent evidence."""
+
+    bounded: bool = False
+
+    def learn(self, scores: Scores, targets: Flags) -> None:
+        pass
+
+    def map(self, scores: Scores) -> Floats:
+        return np.where(np.isnan(scores.values).all(axis=1), np.nan, np.nansum(scores.values, axis=1))
+
+
+class Concatenation(Calibrator):
+    """For raw cosines. The cosine of two concatenations of unit vectors is the mean of the cosines of their parts.
+
+    That mean is calibrated. So is each system's own score, for the trials that lack the others.
+    """
+
+    calibrator: Calibrator = dataclasses.field(default_factory=Logistic)
+    fits_: list[Calibrator] = learned()  # of the whole, and then of each system
+
+    def _scores(self, scores: Scores) -> list[Scores]:
+        return [scores.with_values(values) for values in (scores.values.mean(axis=1), *scores.values.T)]
+
+    def learn(self, scores: Scores, targets: Flags) -> None:
+        self.fits_ = [self.calibrator.copy().fit(each, targets) for each in self._scores(scores)]
+
+    def map(self, scores: Scores) -> Floats:
+        whole, *alone = (fit.map(each) for fit, each in zip(self.fits_, self._scores(scores), strict=True))
+        return np.where(np.isnan(whole), Weights().map(scores.with_values(np.column_stack(alone))), whole)
+
+
 class ByCondition(Calibrator):
     """One fit for each condition. One with under `least` trials of either class uses the pooled fit."""
 

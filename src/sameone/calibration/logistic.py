@@ -14,7 +14,7 @@ from sameone.metrics.regression import fit_logistic
 from sameone.parts import learned
 
 _MOST_TRIALS = 300_000  # of each class; more would change nothing but the time
-_LOGARITHMIC = ("seconds", "count", "looks")
+_LOGARITHMIC = ("seconds", "count", "looks", "size", "views")
 
 
 def _side_information(scores: Scores, name: str) -> Floats:

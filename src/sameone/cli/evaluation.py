@@ -23,7 +23,8 @@ def _show_output(result: dict[str, Any], as_json: bool) -> None:
         for track, summary in (tracks or {}).items()
         for line in metrics_lines({f"{track}, {name}": summary})
     ]
-    show(as_json, result, *lines, f"Wrote {result['trials']:,} scores to {result['output']}")
+    counts = ", ".join(f"{facts['trials']:,} {track}" for track, facts in result["tracks"].items())
+    show(as_json, result, *lines, f"Wrote {counts} scores to {result['output']}")
 
 
 def run(
@@ -32,14 +33,16 @@ def run(
     output: options.Output,
     dev: Annotated[Path | None, Option(metavar="DIR", help="A NIST package with keys, to calibrate on.")] = None,
     train: options.Train = None,
+    track: Annotated[list[str] | None, Option(metavar="NAME", help="Only this track. Repeatable.")] = None,
     protocol: options.Protocol = None,
     voice_model: options.VoiceModel = None,
+    face_model: options.FaceModel = None,
     precision: options.Precision = "auto",
     device: options.Device = "cpu",
     jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run a whole evaluation, and write NIST's submission file."""
+    """Run a whole evaluation, and write NIST's submission file for each track."""
     with progress_bar() as progress:
         result = sameone.run(
             recipe,
@@ -47,14 +50,18 @@ def run(
             output,
             dev=dev,
             train=train or (),
+            tracks=track or (),
             protocol=protocol,
             voice_model=voice_model,
+            face_model=face_model,
             precision=precision,
             device=device,
             jobs=jobs,
             progress=progress,
         )
     _show_output(result, as_json)
+    list_files("Tracks left out", result["skipped_tracks"])
+    list_files("Files that gave only a part of their evidence", result["partial"])
     list_files("Files left out of fitting", result["left_out_of_fitting"])
     list_files("Files whose trials have an LLR of 0", result["no_evidence"])
     remark(None if result["metrics"] else result["warning"])
@@ -68,7 +75,9 @@ def fit(
     dev_trials: Annotated[Path | None, Option(help="A key over the dev data, in place of its labels.")] = None,
     enrollment: options.Enrollment = None,
     labels: options.Labels = None,
+    track: Annotated[str | None, Option(metavar="NAME", help="audio, visual or audio-visual.")] = None,
     voice_model: options.VoiceModel = None,
+    face_model: options.FaceModel = None,
     precision: options.Precision = "auto",
     device: options.Device = "cpu",
     jobs: options.Jobs = None,
@@ -84,7 +93,9 @@ def fit(
             dev_trials=dev_trials,
             enrollment=enrollment,
             labels=labels or (),
+            track=track,
             voice_model=voice_model,
+            face_model=face_model,
             precision=precision,
             device=device,
             jobs=jobs,
@@ -101,6 +112,7 @@ def score(
     enrollment: options.Enrollment = None,
     num_utts: Annotated[Path | None, Option(help="Kaldi's counts, for models that are averages already.")] = None,
     voice_model: options.VoiceModel = None,
+    face_model: options.FaceModel = None,
     precision: options.Precision = "auto",
     device: options.Device = "cpu",
     jobs: options.Jobs = None,
@@ -116,6 +128,7 @@ def score(
             enrollment=enrollment,
             num_utts=num_utts,
             voice_model=voice_model,
+            face_model=face_model,
             precision=precision,
             device=device,
             jobs=jobs,
@@ -125,6 +138,7 @@ def score(
     line = f"Wrote {len(scored.scores):,} {'LLRs' if scored.calibrated else 'raw scores'} to {output}"
     show(as_json, {"output": str(output), "trials": len(scored.scores), **result}, line)
     list_files("Files whose trials score 0", scored.no_evidence)
+    list_files("Files that gave only a part of their evidence", scored.partial)
     remark(scored.warning and f"Warning: {scored.warning}")
 
 

@@ -21,8 +21,11 @@ def _show(models: list[dict[str, Any]], as_json: bool) -> None:
     show(as_json, {"models": models}, *table(rows, numeric=False))
     for model in models:
         list_files("Reference files left out", model.get("left_out", {}))
-        if model["kind"] == "voice" and model["state"] == "installed":
-            remark(f"{model['name']} gives raw scores only; add it again with --reference DATA to calibrate it")
+        if model["kind"] in ("voice", "face") and model["state"] == "installed":
+            public = f", or run `sameone models get {model['name']} --research-data`" if model["kind"] == "face" else ""
+            remark(
+                f"{model['name']} gives raw scores only; to calibrate it, add it again with --reference DATA{public}"
+            )
 
 
 @app.callback(invoke_without_command=True)
@@ -37,13 +40,21 @@ def get(
     names: Annotated[list[str] | None, Argument(metavar="[NAME]...", help="The recommended set by default.")] = None,
     reference: options.Reference = None,
     non_commercial: Annotated[bool, Option("--non-commercial", help="Agree to a non-commercial licence.")] = False,
+    research_data: Annotated[
+        bool, Option("--research-data", help="Agree to calibrate faces on LFW (170 MB), which is for research only.")
+    ] = False,
     jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
-    """Download models and calibrate them, on LibriSpeech (650 MB) unless given a --reference."""
+    """Download models and calibrate them: voices on LibriSpeech (650 MB), unless given a --reference."""
     with progress_bar() as progress:
         installed = sameone.get_models(
-            names or (), reference=reference or (), non_commercial=non_commercial, jobs=jobs, progress=progress
+            names or (),
+            reference=reference or (),
+            non_commercial=non_commercial,
+            research_data=research_data,
+            jobs=jobs,
+            progress=progress,
         )
     _show(installed, as_json)
 
@@ -56,7 +67,7 @@ def add(
     reference: options.Reference = None,
     name: Annotated[str | None, Option(help="What to call it.")] = None,
     front_end: Annotated[
-        str | None, Option(help="For an unknown file: a name such as wespeaker, or a TOML file.")
+        str | None, Option(help="For an unknown file: a name such as wespeaker or arcface, or a TOML file.")
     ] = None,
     jobs: options.Jobs = None,
     as_json: options.Json = False,

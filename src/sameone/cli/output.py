@@ -98,12 +98,12 @@ def answer_lines(answer: "Answer") -> Iterator[str]:
     yield answer.decision + (f": {answer.reason}" if answer.reason else "")
     if answer.llr is not None:
         yield f"{answer.strength()} (LLR {answer.llr:.2f})"
-    if voice := answer.voice:
-        for name, speech in (("Enrollment", voice.enroll), ("Test", voice.test)):
-            place = f"channel {speech.channel}" + (f", speaker {speech.speaker}" if speech.speaker else "")
-            among = f" (best of {voice.voices_in_test} voices)" if name == "Test" and voice.voices_in_test > 1 else ""
-            heard = f"{speech.seconds:.1f} s of speech between {speech.start:.1f} and {speech.end:.1f} s"
-            yield f"{name}: {heard}, up to {speech.bandwidth / 1000:.1f} kHz, {place}{among}"
-        reference = f", calibrated on {voice.reference}" if voice.reference else ""
-        yield f"Raw score {voice.score:.3f} from {voice.model}{reference}"
+    counts = (answer.voice.voices_in_test if answer.voice else 0), (answer.face.faces_in_test if answer.face else 0)
+    for modality, evidence, count in zip(("voice", "face"), (answer.voice, answer.face), counts, strict=True):
+        if evidence:
+            share = f"LLR {evidence.llr:.2f}, " if all(counts) and evidence.llr is not None else ""
+            reference = f", calibrated on {evidence.reference}" if evidence.reference else ""
+            yield f"{modality.capitalize()}: {share}raw score {evidence.score:.3f} from {evidence.model}{reference}"
+            yield f"  Enrollment: {evidence.enroll.where()}"
+            yield f"  Test: {evidence.test.where()}" + (f" (best of {count} {modality}s)" if count > 1 else "")
     yield from (f"Note: {note}" for note in answer.notes)

@@ -11,7 +11,7 @@ from sameone.cli.output import list_files, progress_bar, show
 
 def train(
     config: Annotated[str, Argument(metavar="CONFIG", help="A TOML file, or a name such as resnet34 or finetune.")],
-    data: Annotated[list[str], Argument(metavar="DATA...", help="Recordings, labelled by person.")],
+    data: Annotated[list[str], Argument(metavar="DATA...", help="Recordings or photos, labelled by person.")],
     output: options.Output,
     dev: Annotated[list[str] | None, Option(metavar="DATA", help="Other people's recordings, for the EER.")] = None,
     start: Annotated[str | None, Option(metavar="MODEL", help="A model or a checkpoint to fine-tune.")] = None,
@@ -39,6 +39,8 @@ def train(
         eer = trained.history[-1].get("eer")
         result = {"output": str(output), "model": trained.model, "eer": eer}
         lines = [f"Wrote the model to {output}" + ("" if eer is None else f"; its validation EER is {100 * eer:.2f} %")]
-        lines.append(f"Curves are in {output / 'training.html'}; use it with --voice-model, or `sameone models add`")
+        lines.append(
+            f"Curves are in {output / 'training.html'}; name the folder as a model, or `sameone models add` it"
+        )
         show(as_json, result | {"history": trained.history, "skipped": trained.skipped}, *lines)
         list_files("Recordings skipped", trained.skipped)

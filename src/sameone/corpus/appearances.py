@@ -1,20 +1,23 @@
-"""What an extractor found: one row for each voice in each segment."""
+"""What an extractor found: one row for each voice or face in each segment."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sameone.arrays import Array, Floats, Indices
 from sameone.errors import InputError, examples
 
-MEASURED = ("seconds", "bandwidth", "band", "snr")
+if TYPE_CHECKING:
+    from sameone.corpus.segments import Segment
+
+MEASURED = ("seconds", "bandwidth", "band", "snr", "size", "quality", "norm")
 
 
 @dataclass(frozen=True)
 class Appearances:
-    """The rows of a segment lie together, and the first is the whole of the channel with the most speech."""
+    """The rows of a segment lie together, and the first is the busiest channel, or the most salient face."""
 
     ids: Array  # the segment that each row was found in
     vectors: Floats
@@ -22,6 +25,22 @@ class Appearances:
     model: str = ""  # what made the vectors; empty for another program's
     empty: Mapping[str, str] = field(default_factory=dict)  # segments that gave no row, and why
     unreadable: Mapping[str, str] = field(default_factory=dict)
+    partial: Mapping[str, str] = field(default_factory=dict)  # videos that could be read only in part
+
+    @classmethod
+    def of_rows(
+        cls,
+        rows: Sequence[Mapping[str, Any]],
+        model: str,
+        empty: Mapping[str, str],
+        unreadable: Mapping[str, str],
+        segments: Iterable["Segment"],
+    ) -> "Appearances":
+        """Each row has an `id`, a `vector`, and the same conditions."""
+        columns = {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
+        ids, vectors = columns.pop("id", np.zeros(0, str)), columns.pop("vector", np.zeros((0, 0)))
+        partial = {each.id: fault for each in segments for fault in each.sound.faults if each.id not in unreadable}
+        return cls(ids, vectors.astype(np.float32), columns, model, empty, unreadable, partial)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -29,6 +48,15 @@ class Appearances:
     def __getitem__(self, rows: Any) -> "Appearances":
         columns = {name: values[rows] for name, values in self.columns.items()}
         return replace(self, ids=self.ids[rows], vectors=self.vectors[rows], columns=columns)
+
+    def only(self, ids: Sequence[str]) -> "Appearances":
+        """All that is known of these segments."""
+        wanted = set(ids)
+        empty, unreadable, partial = (
+            {name: why for name, why in causes.items() if name in wanted}
+            for causes in (self.empty, self.unreadable, self.partial)
+        )
+        return replace(self[np.isin(self.ids, ids)], empty=empty, unreadable=unreadable, partial=partial)
 
     def with_vectors(self, vectors: Floats) -> "Appearances":
         return replace(self, vectors=vectors)
@@ -94,6 +122,7 @@ class Appearances:
             max(group.model for group in filled),
             {name: why for group in groups for name, why in group.empty.items()},
             {name: why for group in groups for name, why in group.unreadable.items()},
+            {name: why for group in groups for name, why in group.partial.items()},
         )
 
 

@@ -1,7 +1,8 @@
 """Reads DATA in any of its forms: media to extract from, or embeddings that are already there."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,14 +10,17 @@ import numpy as np
 
 from sameone.corpus.appearances import Appearances
 from sameone.corpus.embeddings import SUFFIXES, read_embeddings
+from sameone.corpus.evaluation import Track
 from sameone.corpus.listing import KNOWN_COLUMNS, first_column, labels_of, read_folder, read_segment_table
 from sameone.corpus.segments import Segment, split_options
-from sameone.errors import InputError
+from sameone.errors import InputError, MediaError
+from sameone.media.contents import Modality, modalities
 from sameone.media.sound import Sound
 
 Data = list[Segment] | Appearances
 Place = str | os.PathLike[str]
 
+_SAMPLED = 200  # files that are opened to see what a set holds
 _TABLES = (".tsv", ".csv", ".txt", ".tab", ".lst", ".gz")
 _KALDI_VECTORS = ("xvector.scp", "ivector.scp", "embedding.scp", "embeddings.scp")
 
@@ -30,10 +34,10 @@ def described(places: Sequence[Place]) -> str:
     return ", ".join("/".join(Path(place).absolute().parts[1:][-2:]) for place in places)
 
 
-def read_data(place: Place) -> Data:
-    """`place` may end in `::label=value`, to keep only the segments with that label."""
+def read_data(place: Place, track: Track = "audio") -> Data:
+    """`place` may end in `::label=value`, to keep only the segments with that label. `track` is for a package."""
     name, wanted = split_options(os.fspath(place))
-    data = _read(Path(name))
+    data = _read(Path(name), track)
     for label, value in wanted.items():
         if isinstance(data, Appearances):
             data = data[np.char.lower(data.text(label)) == value.lower()]
@@ -44,20 +48,47 @@ def read_data(place: Place) -> Data:
     return data
 
 
-def _read(path: Path) -> Data:
+def _read(path: Path, track: Track) -> Data:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if path.is_dir():
         if vectors := [path / name for name in _KALDI_VECTORS if (path / name).is_file()]:
-            return _read(vectors[0])
+            return _read(vectors[0], track)
         if any(entry.name.lower() == "docs" for entry in path.iterdir()):
             from sameone.corpus.nist import Package, is_package, read_superset
 
-            return Package.read(path).segments if is_package(path) else read_superset(path) or read_folder(path)
+            return Package.read(path, track).segments if is_package(path) else read_superset(path) or read_folder(path)
         return read_folder(path)
     if path.suffix.lower() in SUFFIXES:
         return read_embeddings(path)
     return read_segment_table(path) if path.suffix.lower() in _TABLES else [Segment(path.name, Sound.of(path))]
+
+
+def open_to(segments: Iterable[Segment], modality: Modality) -> list[Segment]:
+    """Those that are not narrowed to the other modality."""
+    return [segment for segment in segments if segment.modality in (None, modality)]
+
+
+def holding(segments: Iterable[Segment], modality: Modality) -> Iterator[Segment]:
+    """Those whose content has the modality, or cannot be read and so must be listed."""
+    for segment in open_to(segments, modality):
+        with suppress(MediaError):
+            if not segment.modality and modality not in modalities(segment.sound):
+                continue
+        yield segment
+
+
+def modality_of(data: Data) -> Modality:
+    """Faces only where there are no voices."""
+    if isinstance(data, Appearances):
+        return "face" if "face" in data.columns else "voice"
+    found: set[Modality] = set()
+    for segment in open_to(data, "voice")[:_SAMPLED]:
+        with suppress(MediaError):
+            found |= modalities(segment.sound)
+        if "voice" in found:
+            return "voice"
+    return "face" if found or not open_to(data, "voice") else "voice"
 
 
 def with_labels(found: Appearances, labels: Mapping[str, Mapping[str, str]]) -> Appearances:
@@ -81,10 +112,10 @@ def read_labels(path: Path) -> dict[str, dict[str, str]]:
     return dict(zip(table[ids].to_list(), labels_of(table), strict=True))
 
 
-def read_labelled(place: Place, labels: Sequence[Place] = ()) -> Data:
+def read_labelled(place: Place, labels: Sequence[Place] = (), track: Track = "audio") -> Data:
     """DATA for fitting. Embeddings without speakers take them from `labels`, from an `utt2spk` beside them, or from
     ids of the form `person/session/clip`."""
-    data, path = read_data(place), Path(split_options(os.fspath(place))[0])
+    data, path = read_data(place, track), Path(split_options(os.fspath(place))[0])
     beside = (path if path.is_dir() else path.parent) / "utt2spk"
     if isinstance(data, Appearances) and "subject" not in data.columns and not labels:
         if not beside.is_file():

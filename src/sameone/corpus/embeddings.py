@@ -13,6 +13,7 @@ from sameone.errors import InputError, examples
 from sameone.storage.archives import read_archive, write_archive
 
 SUFFIXES = (".npz", ".ark", ".scp")
+_CAUSES = ("empty", "unreadable", "partial")
 _EVERY = "appearance_"
 
 
@@ -25,7 +26,7 @@ def write_embeddings(found: Appearances, path: Path, every_appearance: bool = Fa
     for prefix, rows in [("", main), *([(_EVERY, found)] if every_appearance else [])]:
         named = {"ids": rows.ids, "embeddings": rows.vectors, **rows.columns}
         arrays |= {prefix + name: values for name, values in named.items()}
-    write_archive(path, "embeddings", {"empty": found.empty, "unreadable": found.unreadable}, arrays)
+    write_archive(path, "embeddings", {name: getattr(found, name) for name in _CAUSES}, arrays)
 
 
 def read_embeddings(path: Path) -> Appearances:
@@ -67,7 +68,7 @@ def _read_npz(path: Path) -> Appearances:
         if name in columns:
             columns["subject"] = columns.pop(name).astype(str)
     found = Appearances(ids.astype(str), vectors.astype(np.float32, copy=False), columns, model)
-    return replace(found, empty=header.get("empty", {}), unreadable=header.get("unreadable", {}))
+    return replace(found, **{name: header.get(name, {}) for name in _CAUSES})
 
 
 def _from_kaldi(path: Path, entries: Iterable[tuple[str, Floats]]) -> Appearances:

@@ -2,10 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from sameone.arrays import Array, Flags, Indices
+from sameone.errors import unknown_name
+
+if TYPE_CHECKING:
+    from sameone.media.contents import Modality
+
+Track = Literal["audio", "visual", "audio-visual"]
+MODALITIES: dict[Track, tuple["Modality", ...]] = {
+    "audio": ("voice",),
+    "visual": ("face",),
+    "audio-visual": ("voice", "face"),
+}
+TRACKS = tuple(MODALITIES)
+TRACK_OF: dict["Modality", Track] = {"voice": "audio", "face": "visual"}
+
+
+def checked_track(name: str) -> Track:
+    for track in TRACKS:
+        if track == name.lower():
+            return track
+    raise unknown_name("track", name, TRACKS)
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,12 @@ from sameone.media.sound import Sound
 if TYPE_CHECKING:
     import polars as pl
 
-# Any other file in a folder is tried as sound, and listed if it is not, so that nothing is left out unsaid.
-_NOT_SOUND = (
+# Any other file in a folder is tried as media, and listed if it is not, so that nothing is left out unsaid.
+_NOT_MEDIA = (
     *(".txt", ".tsv", ".csv", ".json", ".xml", ".md", ".pdf", ".html", ".log", ".db", ".ini", ".rttm", ".textgrid"),
-    *(".docx", ".xlsx", ".npz", ".ark", ".scp", ".jpg", ".jpeg", ".png", ".webp", ".heic", ".gif"),
+    *(".docx", ".xlsx", ".npz", ".ark", ".scp"),
 )
+_PHOTOS = (".jpg", ".jpeg", ".png", ".webp", ".heic", ".heif", ".avif", ".gif", ".bmp", ".tif", ".tiff")
 _PATHS = ("path", "filename", "file", "file_name", "file_path", "filepath", "wav")
 _IDS = ("segmentid", "id", "segment", "utterance")
 _LABELS = {
@@ -50,12 +51,15 @@ def walk(root: Path) -> Iterator[Path]:
 
 def read_folder(root: Path) -> list[Segment]:
     """A file's id is its path below the folder. The first subfolder names the person, the second the session."""
-    found = [(path.relative_to(root), path) for path in walk(root) if path.suffix.lower() not in _NOT_SOUND]
+    found = [(path.relative_to(root), path) for path in walk(root) if path.suffix.lower() not in _NOT_MEDIA]
     if not found:
-        raise InputError(f"{root}: holds no sound or video files")
+        raise InputError(f"{root}: holds no sound, picture or video files")
     return [
         Segment(
-            name.as_posix(), Sound.of(path), labels=dict(zip(("subject", "session"), name.parts[:-1], strict=False))
+            name.as_posix(),
+            Sound.of(path),
+            labels=dict(zip(("subject", "session"), name.parts[:-1], strict=False)),
+            modality="face" if path.suffix.lower() in _PHOTOS else None,
         )
         for name, path in found
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from sameone.corpus.evaluation import Trials
+from sameone.corpus.evaluation import TRACKS, Track, Trials
 from sameone.corpus.listing import Locator, labels_of, read_segment_table
 from sameone.corpus.segments import Segment, Spans, checked_spans
 from sameone.corpus.tables import numbers, read_table, read_text, require
@@ -15,7 +15,7 @@ from sameone.corpus.trials import TrialTable, align, numbered, read_trials
 from sameone.errors import InputError, examples
 from sameone.media.sound import Sound
 
-_TRIALS = re.compile(r"(?P<year>sre\d\d)_audio_(?P<split>[a-z]+)_trials\.tsv")
+_TRIALS = re.compile(r"(?P<year>sre\d\d)_(audio|visual|audio-visual)_(?P<split>[a-z]+)_trials\.tsv")
 
 
 def _documents(root: Path) -> dict[str, Path]:
@@ -37,12 +37,18 @@ def is_package(root: Path) -> bool:
 
 def _edition(root: Path, documents: Mapping[str, Path]) -> tuple[str, str]:
     """Such as `sre24` and `dev`."""
-    found = [match for name in documents if (match := _TRIALS.fullmatch(name))]
+    found = {(match["year"], match["split"]) for name in documents if (match := _TRIALS.fullmatch(name))}
     if len(found) != 1:
         count = "more than one" if found else "no"
         cause = f"not a NIST package; it has {count} docs/sre24_audio_<set>_trials.tsv"
         raise InputError(f"{root}: {cause if root.exists() else 'no such folder'}")
-    return found[0]["year"], found[0]["split"]
+    return found.pop()
+
+
+def tracks_of(root: Path) -> list[Track]:
+    documents = _documents(root)
+    year, split = _edition(root, documents)
+    return [track for track in TRACKS if f"{year}_{track}_{split}_trials.tsv" in documents]
 
 
 def model_key_of(root: Path) -> Path:
@@ -81,7 +87,7 @@ def _read_marks(path: Path) -> Spans:
 
 @dataclass(frozen=True)
 class Package:
-    """The audio track of an SRE24 or SRE21 package. A blind one has no key."""
+    """One track of an SRE24 or SRE21 package. A blind one has no key."""
 
     protocol: str
     table: TrialTable  # the trial list, with the key's columns if there is a key
@@ -90,30 +96,37 @@ class Package:
     segments: list[Segment]
 
     @classmethod
-    def read(cls, root: Path) -> "Package":
+    def read(cls, root: Path, track: Track = "audio") -> "Package":
         documents = _documents(root)
-        (year, split), model_key = _edition(root, documents), model_key_of(root)
-        table, enrollment = read_trials(documents[f"{year}_audio_{split}_trials.tsv"]), read_enrollment(model_key)
-        key = read_trials(path, "key") if (path := documents.get(f"{year}_audio_{split}_trial_key.tsv")) else table
+        year, split = _edition(root, documents)
+        if not (listed := documents.get(f"{year}_{track}_{split}_trials.tsv")):
+            raise InputError(f"{root}: has no docs/{year}_{track}_{split}_trials.tsv")
+        table, enrollment = read_trials(listed), {} if track == "visual" else read_enrollment(model_key_of(root))
+        require(listed, table.rows, *{"audio": ["modelid"], "visual": ["imageid"]}.get(track, ["modelid", "imageid"]))
+        key = read_trials(path, "key") if (path := documents.get(f"{year}_{track}_{split}_trial_key.tsv")) else table
         rows = key.rows[align(key, table, "row in the key")]
         table = TrialTable(key.path, rows.select(*table.id_columns, pl.exclude(table.id_columns)))
-        if absent := sorted(set(table.rows["modelid"].unique()) - enrollment.keys()):
-            raise InputError(f"{model_key}: lacks {len(absent):,} models that the trials name: {examples(absent)}")
+        if track != "visual" and (absent := sorted(set(table.rows["modelid"].unique()) - enrollment.keys())):
+            raise InputError(
+                f"{model_key_of(root)}: lacks {len(absent):,} models that the trials name: {examples(absent)}"
+            )
         trials = numbered(table, enrollment)
         enrolled, tests = trials.enrollment_ids(), trials.tests.tolist()
         labels = _read_labels(path for name, path in documents.items() if name.endswith(f"{split}_segment_key.tsv"))
         names, tested = list(dict.fromkeys(enrolled + tests)), set(tests) - set(enrolled)
+        images = set(table.rows["imageid"].unique()) if track != "audio" else set()
         segments = [
             Segment(
                 name,
                 Sound.of(path),
                 spans=_read_marks(marks) if (marks := documents.get(f"{Path(name).stem.lower()}.tsv")) else (),
                 labels=labels.get(name, {}),
-                several_voices=name in tested,
+                several_people=name in tested,
+                modality=None if name in tested else "face" if name in images else "voice",
             )
             for name, path in zip(names, Locator(root, "data").find_all(names, root), strict=True)
         ]
-        return cls(f"{year}-audio", table, enrollment, trials, segments)
+        return cls(f"{year}-{track}", table, enrollment, trials, segments)
 
 
 def _read_labels(paths: Iterable[Path]) -> dict[str, dict[str, str]]:

@@ -1,11 +1,13 @@
-"""A segment points at the sound of one recording, or of part of it, and says what is known about it."""
+"""A segment points at one recording, or at part of it, and says what is known about it."""
 
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from sameone.arrays import Floats
 from sameone.errors import InputError
+from sameone.media.contents import Modality
 from sameone.media.sound import Sound
 
 Spans = tuple[tuple[float, float], ...]
@@ -18,8 +20,10 @@ class Segment:
     channel: int | None = None  # counted from 1; None searches every channel
     spans: Spans = ()  # seconds; empty means the whole recording
     labels: Mapping[str, str] = field(default_factory=dict)  # subject, session, gender, language, source_type
-    several_voices: bool = False  # whether one channel may hold more than one speaker
+    several_people: bool = False  # whether it is searched for everyone in it, or stands for one person
     effect: Callable[[Floats], Floats] | None = None  # simulates a channel, on the first minute at 16 kHz
+    degrade: Callable[[Any, float], Any] | None = None  # likewise on a picture, given the pixels between the eyes
+    modality: Modality | None = None  # if only the one is to be looked for
 
 
 def parse_channel(text: str | int) -> int:

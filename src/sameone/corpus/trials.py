@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from sameone.arrays import Array, Flags, Floats, Indices
-from sameone.corpus.evaluation import Trials
+from sameone.corpus.evaluation import Track, Trials
 from sameone.corpus.tables import numbers, read_table, require
 from sameone.errors import InputError
 from sameone.storage.files import new_file
@@ -49,6 +49,13 @@ class TrialTable:
     @property
     def id_columns(self) -> list[str]:
         return [name for name in self.rows.columns if name in ID_COLUMNS]
+
+    @property
+    def track(self) -> Track | None:
+        """Only NIST's lists for the tracks with pictures show theirs."""
+        return (
+            None if "imageid" not in self.id_columns else "audio-visual" if "modelid" in self.id_columns else "visual"
+        )
 
     @property
     def has_key(self) -> bool:
@@ -208,4 +215,8 @@ def numbered(table: TrialTable, enrollment: Mapping[str, Sequence[str]] | None =
     models, model_index = numbered_column(table.rows["modelid" if "modelid" in table.id_columns else "imageid"])
     tests, test_index = numbered_column(table.rows["segmentid"])
     members = [(enrollment or {}).get(model, [model]) for model in models]
+    if table.track == "audio-visual":
+        images, image_index = numbered_column(table.rows["imageid"])
+        pairs, model_index = np.unique(model_index.astype(np.int64) * len(images) + image_index, return_inverse=True)
+        members = [[*members[pair // len(images)], images[pair % len(images)]] for pair in pairs.tolist()]
     return Trials(members, np.array(tests), model_index, test_index, table.targets() if table.has_key else None)

@@ -9,11 +9,12 @@ from sameone.arrays import Array, Floats
 
 BLOCK = 1 << 18  # samples of one channel that a decoder gathers before it hands them on
 MOST_CHANNELS = 32
+MOST_PIXELS = 160_000_000
 RATES = range(4_000, 768_001)
 
 
 class Unreadable(Exception):
-    """Why a file cannot be decoded. `Sound` adds its name."""
+    """Why a file cannot be decoded. `Recording` adds its name."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Stream:
             raise Unreadable(f"its rate of {self.rate} Hz is outside {RATES[0]} to {RATES[-1]} Hz")
         if not 1 <= self.channels <= MOST_CHANNELS:
             raise Unreadable(f"it has {self.channels} channels; the limit is 1 to {MOST_CHANNELS}")
+
+
+def check_pixels(width: int, height: int) -> None:
+    if width * height > MOST_PIXELS:
+        raise Unreadable(f"it has {width:,} x {height:,} pixels; the limit is {MOST_PIXELS // 10**6} megapixels")
 
 
 def to_float(samples: Array) -> Floats:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from sameone.runtime.work import Precision
 from sameone.storage.files import cache_folder, new_file
 
 _PACKAGE = Path(__file__).parent.parent
-_GRAPH_CODE = ("nets/*.py", "runtime/*.py", "models/networks.py")
+_GRAPH_CODE = ("nets/*.py", "runtime/*.py", "models/networks.py", "models/vision.py")
 
 
 def supported(precision: Precision) -> bool:
@@ -49,6 +49,18 @@ def machine_cache(fingerprint: str) -> Path:
     facts += [openvino_core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     facts += [path.read_bytes() for pattern in _GRAPH_CODE for path in sorted(_PACKAGE.glob(pattern))]
     return cache_folder() / "compiled" / hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
+
+
+def remembered(fingerprint: str, device: str, choose: Callable[[], Precision]) -> Precision:
+    """What the precision `auto` means for a model on this machine, which is worked out once."""
+    folder = machine_cache(fingerprint)
+    marks = {precision: folder / f"auto-on-{device}-is-{precision}" for precision in get_args(Precision)}
+    if chosen := [precision for precision, mark in marks.items() if mark.exists()]:
+        return chosen[0]
+    precision = choose()
+    with suppress(OSError), new_file(marks[precision]) as draft:
+        draft.touch()
+    return precision
 
 
 def cached(fingerprint: str, precision: Precision, threads: int, compile_anew: Callable[[], Any]) -> Any:

@@ -33,7 +33,7 @@ class _Meter:
 def fetch(download: Download, progress: Progress | None = None) -> Path:
     """The file in the cache, downloaded if need be and checked against its pin. An archive comes back unpacked."""
     pooch.get_logger().setLevel(logging.ERROR)
-    folder, archive = cache_folder() / "downloads", download.file.endswith(".tar.gz")
+    folder, archive = cache_folder() / "downloads", download.file.endswith((".tar.gz", ".tgz"))
     unpacked = f"{download.file}.unpacked"
     meter = _Meter(download.file, progress) if progress else False
     downloader = pooch.HTTPDownloader(progressbar=meter, chunk_size=1 << 20, timeout=300)

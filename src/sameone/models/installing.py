@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from sameone.errors import InputError
+from sameone.features.framing import FACE_FRAMINGS, FRAMINGS, Framing
 from sameone.features.front_ends import FRONT_ENDS, read_front_end
 from sameone.features.spectral import FrontEnd
-from sameone.models import conversion, networks, nnet3, probes, store
+from sameone.models import conversion, networks, nnet3, probes, store, vision_files
 from sameone.models.catalogue import CATALOGUE, Entry, recognise
 from sameone.models.store import Model
 from sameone.nets.blueprint import Blueprint
@@ -25,7 +26,7 @@ from sameone.storage.files import models_folder, new_folder, sha256
 Converted = tuple[Blueprint, list[Layer]]
 
 
-def fingerprint_of(digest: str, front_end: FrontEnd) -> str:
+def fingerprint_of(digest: str, front_end: FrontEnd | Framing) -> str:
     """Settings that format 1 lacked count only where they are used, so that a file keeps its fingerprint."""
     usual = {"style": "kaldi", "mean": "speech"}
     settings = {name: value for name, value in asdict(front_end).items() if usual.get(name) != value}
@@ -41,9 +42,13 @@ def install(path: Path, name: str | None = None, front_end: str | None = None) -
     unpinned = [each for each in CATALOGUE.values() if each.name == (name or "").lower() and not each.download.sha256]
     entry = None if trained else recognise(digest) or next(iter(unpinned), None)
     if not trained and not entry and not front_end:
-        known = ", ".join(FRONT_ENDS)
+        known = ", ".join([*FRONT_ENDS, *FACE_FRAMINGS])
         raise InputError(f"{path}: not a published file that Sameone knows; give its --front-end ({known}, or a file)")
-    features = read_front_end(front_end or (entry and entry.front_end) or "wespeaker")
+    front_end = front_end or (entry and entry.front_end) or "wespeaker"
+    features = FRAMINGS.get(front_end.lower()) or read_front_end(front_end)
+    kind = entry.kind if entry else "face" if isinstance(features, Framing) else "voice"
+    if isinstance(features, Framing) == (kind in ("voice", "activity")):
+        raise InputError(f"{path}: is a {kind} model, which cannot take the front end {front_end}")
     name = name or (entry.name if entry else path.resolve().name if trained else path.stem)
     name = re.sub(r"[^\w.+-]", "-", name.lower()).lstrip(".") or "model"
     if name == store.BUILTIN.name or CATALOGUE.get(name, entry) is not entry:
@@ -52,12 +57,14 @@ def install(path: Path, name: str | None = None, front_end: str | None = None) -
         if present.fingerprint != (trained.fingerprint if trained else fingerprint_of(digest, features)):
             raise InputError(f"another file is installed as {name}; give a new --name, or delete {present.folder}")
         return present
-    kind = entry.kind if entry else "voice"
     with new_folder(models_folder() / name, ()) as folder:
         if trained:
             wanted = (store.CARD, store.LAYERS, store.ONNX, store.SYSTEM)
             for part in (part for part in path.iterdir() if part.name in wanted):
                 (shutil.copytree if part.is_dir() else shutil.copy)(part, folder / part.name)
+        elif isinstance(features, Framing):
+            framing = vision_files.convert(path, front_end.lower(), is_checkpoint(path), folder / store.ONNX)
+            write_picture_card(folder, kind, framing, fingerprint_of(digest, features))
         else:
             converted = convert(path, features, entry) if kind == "voice" else None
             write_model(folder, converted or path, features, digest, kind)
@@ -79,6 +86,11 @@ def write_model(folder: Path, network: Converted | Path, front_end: FrontEnd, di
         arrays = {"weight": tail.head.weight, "bias": tail.head.bias}
         arrays |= dict(zip(("prior_mean", "prior_log_precision"), tail.prior or (), strict=False))
     write_archive(folder / store.CARD, "model", card, arrays)
+
+
+def write_picture_card(folder: Path, kind: str, framing: Framing, fingerprint: str) -> None:
+    card = {"role": kind, "fingerprint": fingerprint, "framing": asdict(framing), "architecture": ""}
+    write_archive(folder / store.CARD, "model", card, {})
 
 
 def convert(path: Path, front_end: FrontEnd, entry: Entry | None = None) -> Converted | None:

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from sameone.arrays import Floats
 from sameone.errors import InputError, unknown_name
+from sameone.features.framing import Framing
 from sameone.features.spectral import FrontEnd
 from sameone.models import compiling, networks, probes
 from sameone.models.catalogue import CATALOGUE
@@ -38,14 +40,16 @@ class Model:
     front_end: FrontEnd
     sizes: dict[str, Any] | None = field(compare=False)  # the design's settings
     tail: networks.Tail | None = field(compare=False)
+    framing: Framing  # in place of the front end, for pictures
 
     @classmethod
     def open(cls, folder: Path) -> "Model":
         card, arrays = read_archive(folder / CARD, "model")
         prior = (arrays["prior_mean"], arrays["prior_log_precision"]) if "prior_mean" in arrays else None
         tail = networks.Tail(Layer(arrays["weight"].astype(np.float32), arrays["bias"]), prior) if arrays else None
-        front_end = FrontEnd(**card["front_end"])
-        return cls(folder, card["role"], card["fingerprint"], card["architecture"], front_end, card.get("sizes"), tail)
+        facts = card["role"], card["fingerprint"], card["architecture"], FrontEnd(**card.get("front_end", {}))
+        framing = TypeAdapter(Framing).validate_python(card["framing"]) if "framing" in card else Framing()
+        return cls(folder, *facts, card.get("sizes"), tail, framing)
 
     @property
     def name(self) -> str:
@@ -117,10 +121,11 @@ def least_cosine(one: Floats, other: Floats) -> float:
 
 @lru_cache
 def _fastest_faithful(model: Model, device: str) -> Precision:
-    possible, folder = _possible(model, device), compiling.machine_cache(model.fingerprint)
-    marks = {precision: folder / f"auto-on-{device.partition(':')[0]}-is-{precision}" for precision in possible}
-    if chosen := [precision for precision, mark in marks.items() if mark.exists()]:
-        return chosen[0]
+    return compiling.remembered(model.fingerprint, device.partition(":")[0], lambda: _tried(model, device))
+
+
+def _tried(model: Model, device: str) -> Precision:
+    possible = _possible(model, device)
     clips = [clip for clip in probes.voices(model.front_end, 30, seed=1) if len(clip) > 200]  # of usual lengths
     if not model.architecture:  # engines can disagree about a stranger's graph at short and odd lengths
         clips += [clips[0][:length] for length in (21, 58, 131)]
@@ -139,8 +144,6 @@ def _fastest_faithful(model: Model, device: str) -> Precision:
     exact, usual = timed("float32")
     precision = next(filter(better, possible[:-1]), possible[-1])
     _network.cache_clear()
-    with suppress(OSError), new_file(marks[precision]) as draft:
-        draft.touch()
     return precision
 
 
@@ -176,8 +179,11 @@ def find_model(name: str, kind: str = "voice") -> Model:
     models = {key: model for key, model in installed().items() if model.kind == kind}
     if name.lower() in models:
         return models[name.lower()]
-    if name and Path(name, CARD).is_file():
-        return _from_folder(Path(name))
+    if name and (name.lower() in installed() or Path(name, CARD).is_file()):
+        model = _from_folder(Path(name)) if Path(name, CARD).is_file() else installed()[name.lower()]
+        if model.kind != kind:
+            raise InputError(f"{name} is a {model.kind} model, where a {kind} model is needed")
+        return model
     if name and Path(name).is_dir():
         raise InputError(f"{name}: holds no model; if `sameone train` was stopped there, run it again to go on")
     if "@" in name:

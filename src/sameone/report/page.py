@@ -22,25 +22,19 @@ def _worst(scoring: Scoring, targets: bool) -> list[tuple[str, float]]:
     return [(" \N{MIDDLE DOT} ".join(trial), score) for trial, score in zip(ids, scoring.scores[rows], strict=True)]
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
+def write_page(path: Path, template: str, private: bool = False, **values: Any) -> None:
     environment = Environment(loader=PackageLoader("sameone.report", ""), autoescape=True, trim_blocks=True)
-    with new_file(path) as draft:
+    with new_file(path, private) as draft:
         draft.write_text(environment.get_template(template).render(values), "utf-8", "backslashreplace")
 
 
-def write_report(path: Path, systems: Mapping[str, Scoring], summaries: Mapping[str, dict[str, Any]]) -> None:
-    write_page(
-        path,
-        "report.html",
-        summaries=summaries,
-        first=next(iter(summaries.values())),
-        figures=FIGURES,
-        headings=HEADINGS,
-        text=figure_text,
-        settings=settings_text,
-        colours=plots.COLOURS,
-        det=plots.det_plot(systems),
-        tippett=plots.tippett_plot(systems),
-        bayes=plots.bayes_plot(systems),
-        worst={name: (_worst(scoring, True), _worst(scoring, False)) for name, scoring in systems.items()},
-    )
+def _section(systems: Mapping[str, Scoring], summaries: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    drawn = {"det": plots.det_plot(systems), "tippett": plots.tippett_plot(systems), "bayes": plots.bayes_plot(systems)}
+    worst = {name: (_worst(scoring, True), _worst(scoring, False)) for name, scoring in systems.items()}
+    return drawn | {"summaries": summaries, "worst": worst}
+
+
+def write_report(path: Path, *sections: tuple[Mapping[str, Scoring], Mapping[str, dict[str, Any]]]) -> None:
+    """A section for each set of trials: its systems, and their summaries."""
+    wording: dict[str, Any] = {"figures": FIGURES, "headings": HEADINGS, "text": figure_text, "settings": settings_text}
+    write_page(path, "report.html", sections=[_section(*each) for each in sections], colours=plots.COLOURS, **wording)

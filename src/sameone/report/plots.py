@@ -87,6 +87,16 @@ def tippett_plot(systems: Mapping[str, Scoring]) -> str:
     return _svg(axes)
 
 
+def case_plot(llrs: Floats, shares: Sequence[Floats], llr: float, thresholds: Sequence[float]) -> str:
+    axes = _axes("LLR", "Pairs at or above (%)")
+    for share, line in zip(shares, ("-", "--"), strict=True):
+        axes.plot(llrs, 100 * share, line, color=COLOURS[0])
+    for threshold in thresholds:
+        axes.axvline(threshold, color="#888888", linewidth=0.8)
+    axes.axvline(llr, color=COLOURS[1], linewidth=2)
+    return _svg(axes)
+
+
 def bayes_plot(systems: Mapping[str, Scoring]) -> str:
     axes = _axes("Prior log odds of a target", "Normalised Bayes error")
     log_odds = np.linspace(-8, 4, 121)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 from threadpoolctl import threadpool_limits
 
@@ -29,6 +29,10 @@ class Work:
     precision: Precision = "auto"
     progress: Progress | None = None
     device: str = "cpu"
+    exhibits: bool = False  # whether extractors also return what a report shows: each face, and the times of speech
+    memo: dict[str, list[Any]] | None = (
+        None  # if given, it keeps what each extractor found, so that none repeats itself
+    )
 
     def __post_init__(self) -> None:
         if self.precision not in get_args(Precision):

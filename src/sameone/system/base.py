@@ -14,14 +14,15 @@ from sameone.arrays import Array, Flags, Floats, Indices
 from sameone.calibration.base import Calibrator
 from sameone.calibration.scores import Scores, Side
 from sameone.corpus.appearances import Appearances
-from sameone.corpus.evaluation import Trials
+from sameone.corpus.evaluation import MODALITIES, TRACKS, Track, Trials
 from sameone.errors import InputError
+from sameone.media.contents import Modality
 from sameone.parts import Part, learned
 from sameone.storage.files import new_folder
 from sameone.voice.base import Extractor
 
 Evidence = Mapping[str, Appearances]  # by the fingerprint of the extractor that found it
-SYSTEM_FILE = "audio.npz"
+SYSTEM_FILES = tuple(f"{track}.npz" for track in TRACKS)
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class System(Part):
     folds: Annotated[int, Field(ge=3, le=20)] = 5
     reference_: str = learned()  # the population behind the calibration, in words
     seen_: Array = learned()  # digests of the subjects and segments used in fitting
+    tippett_: Floats = learned()  # LLRs, and how many of the reference's true and stranger pairs reach each
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -94,6 +96,13 @@ class System(Part):
         """The LLRs that the system can approach."""
         lowest, highest = self.calibrator.bounds_ if self.calibrator and self.calibrator.bounded else (-np.inf, np.inf)
         return lowest, highest
+
+    @property
+    def modalities(self) -> set[Modality]:
+        return {extractor.modality for extractor in self.extractors()}
+
+    def tracks(self) -> "dict[Track, System]":
+        return {track: self for track, needed in MODALITIES.items() if self.modalities == set(needed)}
 
     def extractors(self) -> list[Extractor]:
         raise NotImplementedError
@@ -115,16 +124,22 @@ class System(Part):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a folder, which replaces only an earlier system."""
-        with new_folder(Path(path), (SYSTEM_FILE,)) as folder:
-            super().save(folder / SYSTEM_FILE)
+        with new_folder(Path(path), SYSTEM_FILES) as folder:
+            for track, system in self.tracks().items():
+                Part.save(system, folder / f"{track}.npz")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "System":
         """From a system's folder, or from the output folder of a run."""
-        for file in (Path(path, SYSTEM_FILE), Path(path, "system", SYSTEM_FILE)):
-            if file.is_file():
-                return super().load(file)
-        raise InputError(f"{path}: not a system; `sameone run`, `fit` and `calibrate` make them")
+        from sameone.system.tracks import ByTrack
+
+        if not (files := system_files(Path(path)) or system_files(Path(path, "system"))):
+            raise InputError(f"{path}: not a system; `sameone run`, `fit` and `calibrate` make them")
+        return ByTrack.of({track: System.build(Part.load(file)) for track, file in files.items()})
+
+
+def system_files(folder: Path) -> dict[Track, Path]:
+    return {track: folder / name for track, name in zip(TRACKS, SYSTEM_FILES, strict=True) if (folder / name).is_file()}
 
 
 def digests(names: Sequence[str]) -> Array:

@@ -4,10 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from sameone.arrays import Flags, Floats
 from sameone.corpus.appearances import Appearances
-from sameone.corpus.data import Data, ids_of, subjects_of, with_labels
+from sameone.corpus.data import Data, ids_of, open_to, subjects_of, with_labels
 from sameone.corpus.evaluation import Trials
+from sameone.corpus.segments import Segment
 from sameone.errors import InputError, examples
+from sameone.media.contents import NO_PICTURES
 from sameone.runtime.work import Work
 from sameone.system.base import Development, Evidence, Outcome, System, digests
 from sameone.system.pairing import pair_up
@@ -20,13 +23,42 @@ def gather(system: System, data: Data, work: Work) -> Evidence:
     if isinstance(data, Appearances):
         return dict.fromkeys(extractors, data)
     labels = {segment.id: segment.labels for segment in data}
-    return {key: with_labels(extractor.extract(data, work), labels) for key, extractor in extractors.items()}
+    return {
+        key: with_labels(_extracted(key, each, open_to(data, each.modality), work), labels)
+        for key, each in extractors.items()
+    }
+
+
+def _extracted(key: str, extractor: Extractor, segments: list[Segment], work: Work) -> Appearances:
+    if work.memo is None or any(each.effect or each.degrade for each in segments):
+        return extractor.extract(segments, work)
+    waiting, parts = {_identity(each): each for each in segments}, []
+    for identities, found in work.memo.setdefault(key, []):
+        if known := [waiting.pop(each).id for each in identities & waiting.keys()]:
+            parts.append(found.only(known))
+    if waiting or not parts:
+        parts.append(extractor.extract(list(waiting.values()), work))
+        work.memo[key].append((set(waiting), parts[-1]))
+    return Appearances.join(parts)
+
+
+def _identity(segment: Segment) -> tuple[object, ...]:
+    content = segment.sound.content
+    settings = segment.channel, segment.spans, segment.several_people, segment.labels.get("source_type")
+    return segment.id, content if isinstance(content, str) else id(content), *settings
 
 
 def without_evidence(*gathered: Evidence) -> dict[str, str]:
     """The segments that some extractor could make nothing of, and why."""
     found = [each for evidence in gathered for each in evidence.values()]
     return {name: why for each in found for name, why in {**each.empty, **each.unreadable}.items()}
+
+
+def _tippett(llrs: Floats, targets: Flags) -> Floats:
+    known = ~np.isnan(llrs)
+    steps = np.linspace(np.floor(llrs[known].min()) - 1, np.ceil(llrs[known].max()) + 1, 400)
+    sides = (np.sort(llrs[known & side]) for side in (targets, ~targets))
+    return np.stack([steps, *(len(side) - np.searchsorted(side, steps) for side in sides)])
 
 
 def check_readable(evidence: Evidence, what: str) -> None:
@@ -46,7 +78,7 @@ def _fit_extractors(extractors: Iterable[Extractor], train: Data, work: Work) ->
         elif (key := extractor.fingerprint()) in fitted:
             vars(extractor).update(vars(fitted[key]))
         else:
-            fitted[key] = extractor.fit(train, work)
+            fitted[key] = extractor.fit(open_to(train, extractor.modality), work)
 
 
 def development(evidence: Evidence, trials: Trials, subjects: dict[str, str]) -> Development:
@@ -80,7 +112,8 @@ def fit_system(
     gathered = [gather(system, data, work) for data in given]
     for evidence in gathered:
         check_readable(evidence, "files to fit on")
-    system.left_out, subjects = without_evidence(*gathered), subjects_of(given[-1])
+    lacking, subjects = without_evidence(*gathered), subjects_of(given[-1])
+    system.left_out = {name: why for name, why in lacking.items() if why != NO_PICTURES}
     system.seen_ = np.unique(digests([name for data in given for name in (*ids_of(data), *subjects_of(data).values())]))
     if trials is None and system.calibrator is None:
         system.reference_ = ""
@@ -89,6 +122,9 @@ def fit_system(
     if trials is None:
         trials, across_sessions = pair_up(next(iter(gathered[-1].values())))
         caveat = "" if across_sessions else "; true pairs may share a session"
-    dev_set = development(gathered[-1], trials, subjects)
-    system.reference_ = f"{name} ({len(np.unique(dev_set.people['enroll'])):,} speakers{caveat})"
-    return system.fit(gathered[0] if len(given) == 2 else dev_set.evidence, dev_set.evidence, dev_set)
+    dev_set, noun = development(gathered[-1], trials, subjects), "people" if "face" in system.modalities else "speakers"
+    system.reference_ = f"{name} ({len(np.unique(dev_set.people['enroll'])):,} {noun}{caveat})"
+    outcome = system.fit(gathered[0] if len(given) == 2 else dev_set.evidence, dev_set.evidence, dev_set)
+    if outcome and system.calibrated:
+        system.tippett_ = _tippett(outcome.values, dev_set.targets)
+    return outcome

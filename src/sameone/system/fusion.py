@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from sameone.calibration.base import Calibrator
-from sameone.calibration.calibrators import Weights
+from sameone.calibration.calibrators import Sum, Weights
 from sameone.calibration.logistic import Logistic
 from sameone.calibration.scores import Scores
 from sameone.corpus.evaluation import Trials
@@ -25,7 +25,7 @@ class Fusion(System):
 
     @property
     def calibrated(self) -> bool:
-        return not isinstance(self.calibrator, Weights) or all(system.calibrated for system in self.systems)
+        return not isinstance(self.calibrator, Sum | Weights) or all(system.calibrated for system in self.systems)
 
     def extractors(self) -> list[Extractor]:
         return [extractor for system in self.systems for extractor in system.extractors()]
@@ -42,9 +42,8 @@ class Fusion(System):
     def score(self, evidence: Evidence, trials: Trials) -> Outcome:
         outcomes = [system.score(evidence, trials) for system in self.systems]
         scores = _stacked(outcomes)
-        return (
-            outcomes[0] if np.isnan(scores.values).all() else replace(outcomes[0], values=self.calibrator.apply(scores))
-        )
+        first = next((outcome for outcome in outcomes if not np.isnan(outcome.values).all()), None)
+        return replace(first, values=self.calibrator.apply(scores)) if first else outcomes[0]
 
 
 def _stacked(outcomes: list[Outcome]) -> Scores:

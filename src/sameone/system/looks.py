@@ -15,6 +15,8 @@ _PAIRS_AT_ONCE = 1 << 17
 
 def score_pairs(scorer: Scorer, models: Floats, tests: Floats, model_rows: Indices, test_rows: Indices) -> Floats:
     """Scores a few models at a time against the tests that they meet, which suits dense and sparse lists alike."""
+    if not len(model_rows):
+        return np.zeros(0)
     tiles = model_rows // _MODELS_AT_ONCE
     order = np.argsort(tiles.astype(np.min_scalar_type(len(models) // _MODELS_AT_ONCE)), kind="stable")
     scores, column = np.empty(len(order)), np.empty(len(tests), np.int32)
@@ -57,8 +59,8 @@ class Looks:
     def combined(self, calibrator: Calibrator | None) -> tuple[Floats, Scores]:
         """Each trial's value, and its best look.
 
-        If the person is any one of n voices with equal chance, the trial's likelihood ratio is the mean of theirs.
-        That is the price of having looked n times.
+        If the person is any one of n voices or faces with equal chance, the trial's likelihood ratio is the mean of
+        theirs. That is the price of having looked n times.
         """
         each = calibrator.unbounded(self.scores) if calibrator else self.scores.values[:, 0]
         if len(each) == len(self.counts):

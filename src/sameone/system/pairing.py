@@ -19,7 +19,7 @@ _ALIKE_SHARE = 0.6  # of stranger pairs, drawn to have passed through one and th
 def check_enough_people(count: int) -> None:
     if count < FEWEST_PEOPLE:
         raise InputError(
-            f"calibration needs at least {FEWEST_PEOPLE} people with two or more recordings of speech each, and found "
+            f"calibration needs at least {FEWEST_PEOPLE} people with two or more usable recordings each, and found "
             f"{count}; give a folder with a subfolder for each person, or a table with a subjectid column"
         )
 

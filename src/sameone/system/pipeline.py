@@ -61,6 +61,8 @@ class Pipeline(System):
         return [self.extractor]
 
     def fit(self, train: Evidence, in_domain: Evidence, dev: Development | None) -> Outcome | None:
+        if self.extractor.modality == "face" and not len(train[self.extractor.fingerprint()]):
+            train = in_domain  # an evaluation's training sets hold only sound
         training = _one_voice_each(train[self.extractor.fingerprint()])
         if not len(training):
             raise InputError("no training segment gave a vector")

@@ -54,6 +54,9 @@ class Augment(_Table):
     masks: Share = 0.0  # a stripe of bands and one of frames, blanked
     speeds: Annotated[tuple[Annotated[float, Field(ge=0.7, le=1.4)], ...], Field(min_length=1)] = (0.9, 1.0, 1.1)
     snr: Annotated[tuple[float, float], _AS_RANGE] = (3.0, 20.0)  # dB; music lies 3 dB lower, and babble 10
+    # For faces, which take none of the others.
+    mirror: Share = 0.5
+    degrade: Share = 0.2  # small, blurred, dark or compressed
     # Recordings to draw from. Without them, noise, music and rooms are synthesised, and babble is training speech.
     noise_files: str = ""
     music_files: str = ""

@@ -17,9 +17,10 @@ from torch import nn
 
 from sameone.arrays import Array
 from sameone.errors import InputError
+from sameone.features.framing import Framing
 from sameone.features.front_ends import changed, read_front_end
 from sameone.features.spectral import FrontEnd
-from sameone.models import conversion, installing, store
+from sameone.models import conversion, installing, store, vision_files
 from sameone.models.catalogue import recognise
 from sameone.nets.blueprint import Blueprint
 from sameone.nets.presets import preset
@@ -34,7 +35,7 @@ WEIGHTS = "weights.pt"
 @dataclass(frozen=True)
 class Start:
     network: nn.Module
-    front_end: FrontEnd
+    front_end: FrontEnd | Framing
     dimensions: int
     pretrained: bool = False
     folded: bool = False  # whether its batch norms are stand-ins, which have yet to meet data
@@ -55,7 +56,7 @@ def starting_point(config: Config) -> Start:
     network = None
     if name:
         network = (
-            _own(name, settings, front_end.width)
+            own_network(name, settings, (2, 200, front_end.width))
             if ":" in name
             else SpeakerNet(preset(name, settings), front_end.width)
         )
@@ -109,8 +110,8 @@ def _load(network: nn.Module, tensors: dict[str, Array], source: str) -> None:
     network.load_state_dict(own | {name: torch.tensor(value) for name, value in tensors.items()})
 
 
-def _own(name: str, settings: dict[str, Any], bands: int) -> nn.Module:
-    """`module:Class` or `file.py:Class`, from [batch, frames, bands] to [batch, dimensions]."""
+def own_network(name: str, settings: dict[str, Any], shape: tuple[int, ...]) -> nn.Module:
+    """`module:Class` or `file.py:Class`, from features or pictures of this shape to [batch, dimensions]."""
     place, _, attribute = name.rpartition(":")
     try:
         if (
@@ -123,13 +124,13 @@ def _own(name: str, settings: dict[str, Any], bands: int) -> nn.Module:
         else:
             module = importlib.import_module(place)
         kind = getattr(module, attribute)
-        network = kind(**({"bands": bands} if "bands" in inspect.signature(kind).parameters else {}) | settings)
+        network = kind(**({"bands": shape[-1]} if "bands" in inspect.signature(kind).parameters else {}) | settings)
         with torch.no_grad():
-            shape = tuple(network.eval()(torch.zeros(2, 200, bands)).shape)
+            found = list(network.eval()(torch.zeros(shape)).shape)
     except Exception as error:  # the user's code can raise anything
         raise InputError(f"the network '{name}' cannot be built and run: {type(error).__name__}: {error}") from error
-    if len(shape) != 2 or shape[0] != 2:
-        raise InputError(f"the network '{name}' must turn [2, 200, {bands}] into [2, dimensions], not {list(shape)}")
+    if len(found) != 2 or found[0] != 2:
+        raise InputError(f"the network '{name}' must turn {list(shape)} into [2, dimensions], not {found}")
     return network
 
 
@@ -144,7 +145,7 @@ def _as_onnx(network: nn.Module, bands: int, folder: Path) -> Path:
     return path
 
 
-def export(network: nn.Module, front_end: FrontEnd, folder: Path) -> None:
+def export(network: nn.Module, front_end: FrontEnd | Framing, folder: Path) -> None:
     tensors = {name: value.detach().contiguous() for name, value in network.cpu().state_dict().items()}
     saved, digest = io.BytesIO(), hashlib.sha256()
     torch.save(tensors, saved)
@@ -153,7 +154,12 @@ def export(network: nn.Module, front_end: FrontEnd, folder: Path) -> None:
     for value in tensors.values():
         digest.update(value.numpy().tobytes())
     with tempfile.TemporaryDirectory(dir=folder, prefix=".sameone-") as scratch:
-        if isinstance(network, SpeakerNet):
+        if isinstance(front_end, Framing):
+            vision_files.write_onnx(network, front_end, folder / store.ONNX)
+            installing.write_picture_card(
+                folder, "face", front_end, installing.fingerprint_of(digest.hexdigest(), front_end)
+            )
+        elif isinstance(network, SpeakerNet):
             layers = network.blueprint.folded({name: value.numpy() for name, value in tensors.items()})
             installing.write_model(folder, (network.blueprint, layers), front_end, digest.hexdigest())
         else:

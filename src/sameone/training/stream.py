@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sameone.arrays import Indices
+from sameone.corpus.data import open_to
 from sameone.corpus.listing import read_folder
 from sameone.corpus.segments import Segment
 from sameone.errors import InputError, examples
@@ -82,7 +83,9 @@ class Stream:
 
 
 def _sounds_in(folder: str) -> list[Sound]:
-    sounds = [segment.sound for segment in read_folder(Path(folder)) if "." in segment.id.rpartition("/")[2]]
+    sounds = [
+        segment.sound for segment in open_to(read_folder(Path(folder)), "voice") if "." in segment.id.rpartition("/")[2]
+    ]
     for sound in sounds:
         with sound.opened():  # a bad one is named now, not hours into the run
             pass

@@ -15,6 +15,7 @@ from sameone.voice.listening import Listener
 _MOST_SPEAKERS, _MOST_EACH = 100, 10
 _ENOUGH_SPEAKERS = 40  # to spare some
 _MOST_FRAMES = 800
+_VALUES_AT_ONCE = 512_000
 
 
 def _by_speaker(segments: Sequence[Segment]) -> list[list[Segment]]:
@@ -35,19 +36,25 @@ def hold_out(segments: Sequence[Segment], share: float) -> list[Segment]:
     return [each for group in spared for each in group] if len(spared) > 1 else []
 
 
+def speech_example(listener: Listener, segment: Segment) -> Floats:
+    if not (stretch := next(listener.stretches(segment), None)):
+        raise MediaError(segment.sound.name, "no speech was found")
+    clip = stretch.clip()[:_MOST_FRAMES]
+    return clip[: len(clip) // 50 * 50 or None]  # few lengths, so that they batch
+
+
 class Validation:
     """Every pair of one gender. True pairs are across sessions for the speakers who have several."""
 
-    def __init__(self, segments: Sequence[Segment], listener: Listener) -> None:
+    def __init__(self, segments: Sequence[Segment], example: Callable[[Segment], Floats]) -> None:
         self.skipped: dict[str, str] = {}
         self._clips, labels = [], []
         for segment in (each for group in _by_speaker(segments)[:_MOST_SPEAKERS] for each in group[:_MOST_EACH]):
             try:
-                clip = next(listener.stretches(segment)).clip()[:_MOST_FRAMES]
-            except (MediaError, StopIteration) as error:
-                self.skipped[segment.id] = getattr(error, "cause", "no speech was found")
+                self._clips.append(example(segment))
+            except MediaError as error:
+                self.skipped[segment.id] = error.cause
                 continue
-            self._clips.append(clip[: len(clip) // 50 * 50 or None])  # few lengths, so that they batch
             labels.append([segment.labels.get(name, "") for name in ("subject", "session", "gender")])
         subject, session, gender = (column[:, None] == column for column in np.array(labels, str).reshape(-1, 3).T)
         several_sessions = (subject & ~session).any(axis=1, keepdims=True)
@@ -55,14 +62,16 @@ class Validation:
         self._trials = np.triu(strangers | (subject & ~(session & several_sessions)), 1)
         self._targets = subject[self._trials]
         if self._targets.all() or not self._targets.any():
-            raise InputError("validation needs two speakers with two usable recordings each")
+            raise InputError("validation needs two people with two usable recordings each")
 
     def eer(self, embed: Callable[[Floats], Floats]) -> float:
         lengths = np.array([len(clip) for clip in self._clips])
         vectors: dict[int, Floats] = {}
         for length in np.unique(lengths):
             alike = np.flatnonzero(lengths == length)
-            for rows in np.array_split(alike, -(-len(alike) * length // 6400)):
+            for rows in np.array_split(
+                alike, min(len(alike), -(-len(alike) * self._clips[alike[0]].size // _VALUES_AT_ONCE))
+            ):
                 vectors.update(zip(rows.tolist(), embed(np.stack([self._clips[row] for row in rows])), strict=True))
         stacked = np.stack([vectors[row] for row in range(len(lengths))])
         unit = unit_rows(stacked - stacked.mean(axis=0))

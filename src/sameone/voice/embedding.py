@@ -8,6 +8,7 @@ import numpy as np
 
 from sameone.arrays import Floats, Indices
 from sameone.backend.transforms import unit_rows
+from sameone.corpus.segments import Spans
 from sameone.features.activity import FRAMES_A_SECOND
 from sameone.models.networks import LONGEST_CLIP, Network
 from sameone.voice import clustering
@@ -25,6 +26,7 @@ class Heard:
     bandwidth: float
     narrow: float  # the share of it
     snr: float
+    spans: Spans
     windows: Floats = field(default_factory=lambda: np.zeros(0))  # the mean of its windows' unit vectors
     window_count: int = 0
 
@@ -35,6 +37,7 @@ class Heard:
             name: np.average([getattr(part, name) for part in parts], axis=0, weights=seconds)
             for name in ("vector", "bandwidth", "narrow", "snr")
         }
+        means["spans"] = tuple(span for part in parts for span in part.spans)
         return cls(seconds=sum(part.seconds for part in parts), start=parts[0].start, end=parts[-1].end, **means)
 
 
@@ -57,7 +60,10 @@ def window_vectors(network: Network, stretches: Sequence[Stretch]) -> list[Float
 def _heard(stretch: Stretch, rows: Indices | slice, clips: Floats) -> Heard:
     frames = stretch.frames[rows]
     seconds, start, end = np.array([stretch.spoken[rows].sum(), frames[0], frames[-1] + 2]) / FRAMES_A_SECOND
-    return Heard(clips.mean(axis=0), seconds, start, end, stretch.bandwidth, stretch.narrow, stretch.snr)
+    breaks = np.flatnonzero(np.diff(frames) > 1)
+    edges = np.column_stack([frames[np.append(0, breaks + 1)], frames[np.append(breaks, -1)] + 2]) / FRAMES_A_SECOND
+    spans = tuple((first, last) for first, last in edges.tolist())
+    return Heard(clips.mean(axis=0), seconds, start, end, stretch.bandwidth, stretch.narrow, stretch.snr, spans)
 
 
 def hear(

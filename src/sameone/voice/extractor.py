@@ -10,25 +10,25 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field
 
-from sameone.corpus.appearances import Appearances, check_same_model
-from sameone.corpus.segments import Segment
-from sameone.errors import InputError, MediaError
+from sameone.corpus.appearances import Appearances
+from sameone.corpus.segments import Segment, Spans
+from sameone.errors import MediaError
 from sameone.features.spectral import FrontEnd
+from sameone.media.contents import NO_SOUND
 from sameone.models.networks import Network
 from sameone.models.store import ONNX, Model, find_model
 from sameone.parts import learned
 from sameone.runtime.work import Work
 from sameone.voice import clustering
-from sameone.voice.base import Extractor
+from sameone.voice.base import NetworkExtractor
 from sameone.voice.embedding import Heard, hear, joined_voices, window_vectors
 from sameone.voice.listening import Listener, Stretch, Vad
 
 LEAST_SECONDS = 0.5
 _FRAMES_AT_ONCE = 90_000  # 15 minutes of speech: enough to fill the packs, and little to hold
 _USUAL_THRESHOLD = 0.6
-_FOREIGN = "(embeddings)"
 _LARGE_FILE = 2 << 20
-_CONDITIONS = {
+_CONDITIONS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("seconds", "start", "end", "bandwidth", "snr"), float),
     **dict.fromkeys(("channel", "speaker", "unheard"), int),
     "band": str,
@@ -40,14 +40,13 @@ def listener_for(front_end: FrontEnd, vad: Vad) -> Listener:
     return Listener(front_end, vad, find_model("silero", "activity").folder / ONNX if vad == "silero" else None)
 
 
-class VoiceExtractor(Extractor):
+class VoiceExtractor(NetworkExtractor):
     """One row for each channel with speech and, where a channel holds several voices, one more for each of them.
 
     `speaker` numbers those voices from 1, and `mixed` marks the channel's own row. `unheard` counts the voices in the
     segment that were too brief to use.
     """
 
-    model: str = ""  # empty means the default; fitting pins it to the installed weights
     vad: Vad = "builtin"
     split_voices: bool = True
     threshold: Annotated[float, Field(gt=0, le=2)] | None = None  # the cosine distance between two voices' windows
@@ -58,10 +57,10 @@ class VoiceExtractor(Extractor):
 
     def fit(self, segments: Sequence[Segment], work: Work) -> Self:
         """Sets the threshold so that one in ten recordings of one person is split: that costs far less than a blend."""
-        model = find_model(self.model)
+        model = self.installed_model()
         self.model, self.threshold_ = model.id, _USUAL_THRESHOLD
         if self.split_voices and self.threshold is None:
-            single = [segment for segment in segments if not segment.several_voices]
+            single = [segment for segment in segments if not segment.several_people]
             sample = [single[index] for index in np.random.default_rng(0).permutation(len(single))[:400]]
             measure = partial(_widest_merges, self._listener(model), _settled(model, work))
             widest = [each for share in work.spread("Learning how voices vary", measure, sample) for each in share]
@@ -69,18 +68,12 @@ class VoiceExtractor(Extractor):
                 self.threshold_ = round(float(np.percentile(widest, 90)), 2)
         return self
 
-    def adopt(self, found: Appearances) -> None:
-        check_same_model(find_model(self.model).id if self.model else "", found.model)
-        self.model = found.model or self.model or _FOREIGN
-
     def extract(self, segments: Sequence[Segment], work: Work) -> Appearances:
-        if self.model == _FOREIGN:
-            raise InputError("this system was fitted on another program's embeddings, so it can only score such files")
-        model = find_model(self.model)
+        model = self.installed_model()
         threshold = self.threshold or getattr(self, "threshold_", _USUAL_THRESHOLD)
         if not self.split_voices:
-            segments = [replace(segment, several_voices=False) for segment in segments]
-        job = partial(_extract, model.id, self._listener(model), _settled(model, work), threshold)
+            segments = [replace(segment, several_people=False) for segment in segments]
+        job = partial(_extract, model.id, self._listener(model), _settled(model, work), threshold, work.exhibits)
         heavy = len(segments) > 2 and np.median([segment.sound.size() for segment in segments[:99]]) > _LARGE_FILE
         return Appearances.join(work.spread("Embedding voices", job, segments, bool(heavy)) or [job([], 1)])
 
@@ -108,33 +101,35 @@ def _extract(
     listener: Listener,
     network: Callable[[int], Network],
     threshold: float,
+    exhibits: bool,
     segments: Sequence[Segment],
     threads: int,
 ) -> Appearances:
     unreadable: dict[str, str] = {}
     heard: list[dict[int, list[tuple[Heard, list[Heard]]]]] = [defaultdict(list) for _ in segments]
     for batch in _batches(listener, segments, unreadable):
-        split = [segments[index].several_voices for index, _ in batch]
+        split = [segments[index].several_people for index, _ in batch]
         results = hear(network(threads), [stretch for _, stretch in batch], split, threshold)
         for (index, stretch), result in zip(batch, results, strict=True):
             heard[index][stretch.channel].append(result)
     rows: list[dict[str, Any]] = []
-    empty = {}
+    empty = {name: unreadable.pop(name) for name, why in list(unreadable.items()) if why == NO_SOUND}
     for segment, channels in zip(segments, heard, strict=True):
-        if segment.id not in unreadable:
+        if segment.id not in unreadable and segment.id not in empty:
             found = _rows(channels, threshold)
-            rows += [row | {"id": segment.id} for row in found]
+            kinds = _CONDITIONS | ({"spans": _spans_text} if exhibits else {})
+            for row in found:
+                rows.append(
+                    {"id": segment.id, "vector": row["vector"]} | {k: kind(row[k]) for k, kind in kinds.items()}
+                )
             if not found:
                 seconds = max((sum(whole.seconds for whole, _ in parts) for parts in channels.values()), default=0)
                 empty[segment.id] = f"only {seconds:.2f} s of speech was found" if seconds else "no speech was found"
-    return Appearances(
-        np.array([row["id"] for row in rows], str),
-        np.array([row["vector"] for row in rows] or np.zeros((0, 0)), np.float32),
-        {name: np.array([row[name] for row in rows], kind) for name, kind in _CONDITIONS.items()},
-        model,
-        empty,
-        unreadable,
-    )
+    return Appearances.of_rows(rows, model, empty, unreadable, segments)
+
+
+def _spans_text(spans: Spans) -> str:
+    return ",".join(f"{start:.2f}-{end:.2f}" for start, end in spans)
 
 
 def _batches(

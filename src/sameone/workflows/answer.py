@@ -19,6 +19,32 @@ class Speech:
     start: float
     end: float
 
+    def where(self) -> str:
+        place = f"channel {self.channel}" + (f", speaker {self.speaker}" if self.speaker else "")
+        heard = f"{self.seconds:.1f} s of speech between {self.start:.1f} and {self.end:.1f} s"
+        return f"{heard}, up to {self.bandwidth / 1000:.1f} kHz, {place}"
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """The face that was used on one side. All but `views`, `start` and `end` are of its best view."""
+
+    face: int  # its number, from the most salient
+    box: tuple[int, ...]  # left, top, right and bottom, in the picture as a viewer shows it
+    views: int
+    size: float  # pixels between the eyes
+    quality: float
+    yaw: float
+    pitch: float
+    time: float
+    start: float
+    end: float
+
+    def where(self) -> str:
+        when = f" at {self.time:.1f} s, seen from {self.start:.1f} to {self.end:.1f} s" if self.end else ""
+        place = f"{self.box[0]} pixels from the left and {self.box[1]} from the top"
+        return f"face {self.face}, {place}{when}, {self.size:.0f} between the eyes"
+
 
 @dataclass(frozen=True)
 class VoiceEvidence:
@@ -32,13 +58,24 @@ class VoiceEvidence:
 
 
 @dataclass(frozen=True)
+class FaceEvidence:
+    score: float
+    llr: float | None
+    model: str
+    reference: str | None
+    enroll: Sighting
+    test: Sighting
+    faces_in_test: int
+
+
+@dataclass(frozen=True)
 class Answer:
     decision: Literal["same", "different", "inconclusive"]
     llr: float | None  # natural log
     reason: str | None  # why it is inconclusive
     system: str  # a fingerprint of the weights, settings and calibration
     voice: VoiceEvidence | None = None
-    face: None = None
+    face: FaceEvidence | None = None
     notes: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:

@@ -125,7 +125,7 @@ def evaluate(
     if report is not None:
         from sameone.report.page import write_report
 
-        write_report(Path(report), systems, summaries)
+        write_report(Path(report), (systems, summaries))
     return summary | (
         {"compared": {name: summaries[name] for name in list(summaries)[1:]}} if len(summaries) > 1 else {}
     )

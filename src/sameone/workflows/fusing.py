@@ -14,13 +14,14 @@ from sameone.calibration.calibrators import Weights
 from sameone.calibration.logistic import Logistic
 from sameone.calibration.scores import Scores
 from sameone.corpus.data import Place
+from sameone.corpus.evaluation import TRACKS, Track
 from sameone.corpus.trials import TrialTable, align, numbered, read_trials
 from sameone.errors import InputError
 from sameone.metrics.protocols import find_protocol
 from sameone.system.base import cross_validated
 from sameone.system.fitting import development
 from sameone.workflows.evaluating import trial_people
-from sameone.workflows.outputs import DEV, FACTS, KEY, SCORES, ScoredList, check_output, write_output
+from sameone.workflows.outputs import DEV, FACTS, KEYS, ScoredList, check_output, write_output
 
 
 def _union(tables: Sequence[TrialTable]) -> TrialTable:
@@ -64,37 +65,70 @@ def fuse(
     """Fuses by logistic regression on the dev scores, or with fixed `weights`.
 
     A run's folder brings its own dev scores and keys. Each plain score file needs its dev scores in `dev`, in the
-    same order. The output is a run's folder too, so it can be fused again.
+    same order. The output is a run's folder too, so it can be fused again. It has every track that all inputs have.
     """
     paths, output = [Path(place) for place in inputs], Path(output)
     check_output(output)
     if any(output.resolve() in (path.resolve(), *path.resolve().parents) for path in paths):
         raise InputError(f"{output}: holds one of the inputs; name another folder")
-    ours = [path.is_dir() for path in paths]
+    runs, fuser = (
+        [path for path in paths if path.is_dir()],
+        Weights(weights=tuple(weights)) if weights else Logistic(prior=prior),
+    )
+    tracks = [track for track in TRACKS if all((run / f"{track}.tsv").is_file() for run in runs)]
+    if len(runs) < len(paths):  # a score file holds one track
+        tracks = [read_trials(next(path for path in paths if path not in runs), "scores").track or "audio"]
+    if not tracks:
+        raise InputError("the runs have no track in common")
+    tests, dev_lists, missing = {}, dict[Track, ScoredList](), dict.fromkeys(map(str, paths), 0)
+    for track in tracks:
+        given = (dev_key, key, protocol) if track == tracks[0] else (None, None, None)
+        tests[track], dev_list, lacking = _fused(track, paths, dev, fuser, *given)
+        dev_lists |= {track: dev_list} if dev_list else {}
+        missing = {name: count + more for (name, count), more in zip(missing.items(), lacking, strict=True)}
+    return write_output(output, tests, dev_lists, None, {"missing_scores": missing})
+
+
+def _stored_protocol(run: Path, track: Track) -> str:
+    facts = json.loads((run / FACTS).read_text())
+    return facts.get("tracks", {}).get(track, facts)["protocol"]
+
+
+def _fused(
+    track: Track,
+    paths: Sequence[Path],
+    dev: Sequence[Place],
+    fuser: Calibrator,
+    dev_key: Place | None,
+    key: Place | None,
+    protocol: str | None,
+) -> tuple[ScoredList, ScoredList | None, list[int]]:
+    """The scores, dev's cross-validated ones, and how many trials each input lacks."""
+    ours, file = [path.is_dir() for path in paths], f"{track}.tsv"
     runs, supplied = [path for path in paths if path.is_dir()], iter(dev)
-    tables = [read_trials(path / SCORES if path.is_dir() else path, "scores") for path in paths]
-    dev_paths = [path / DEV / SCORES if path.is_dir() else Path(next(supplied, "")) for path in paths]
-    dev_table = _given_or_stored(dev_key, runs, f"{DEV}/{KEY}")
+    tables = [read_trials(path / file if path.is_dir() else path, "scores") for path in paths]
+    dev_paths = [path / DEV / file if path.is_dir() else Path(next(supplied, "")) for path in paths]
+    dev_table = _given_or_stored(dev_key, runs, f"{DEV}/{KEYS}/{file}")
     has_dev = dev_table is not None and all(path.is_file() for path in dev_paths)
-    if next(supplied, None) or not (has_dev or (weights and not dev)):
+    if next(supplied, None) or not (has_dev or (isinstance(fuser, Weights) and not dev)):
         raise InputError("each input needs dev scores and their key: a run made with --dev, or --dev and --dev-key")
-    stored = (json.loads((run / FACTS).read_text())["protocol"] for run in runs if (run / FACTS).is_file())
-    protocol = find_protocol(protocol or next(stored, "pooled")).name
-    fuser: Calibrator = Weights(weights=tuple(weights)) if weights else Logistic(prior=prior)
-    dev_list = None
+    stored = (_stored_protocol(run, track) for run in runs if (run / FACTS).is_file())
+    protocol, dev_list = find_protocol(protocol or next(stored, "pooled")).name, None
     if dev_table and has_dev:
         scores = Scores.of(_columns([read_trials(path, "scores") for path in dev_paths], dev_table, ours))
         trials, llrs = development({}, numbered(dev_table), {}), np.full(len(scores), np.nan)
         for scored, fold in cross_validated(fuser, scores, trials, folds=5):
             llrs[scored] = fold.apply(scores[scored])
-        dev_list = _listed(dev_table, llrs, scores.values, paths)
-    table = _given_or_stored(key, runs, KEY) or _union(tables)
+        dev_list = _listed(dev_table, llrs, protocol, scores.values, paths)
+    table = _given_or_stored(key, runs, f"{KEYS}/{file}") or _union(tables)
     values = _columns(tables, table, ours)
-    missing = dict(zip(map(str, paths), np.isnan(values).sum(axis=0).tolist(), strict=True))
-    test = _listed(table, fuser.apply(Scores.of(values)), values, paths)
-    return write_output(output, protocol, test, dev_list, None, {"missing_scores": missing})
+    return (
+        _listed(table, fuser.apply(Scores.of(values)), protocol, values, paths),
+        dev_list,
+        np.isnan(values).sum(axis=0).tolist(),
+    )
 
 
-def _listed(table: TrialTable, llrs: Floats, inputs: Floats, paths: Sequence[Path]) -> ScoredList:
+def _listed(table: TrialTable, llrs: Floats, protocol: str, inputs: Floats, paths: Sequence[Path]) -> ScoredList:
     beside = {f"input {path}": np.nan_to_num(column) for path, column in zip(paths, inputs.T, strict=True)}
-    return ScoredList(table, llrs, trial_people(table) if table.has_key else None, beside=beside)
+    return ScoredList(table, llrs, protocol, trial_people(table) if table.has_key else None, beside=beside)

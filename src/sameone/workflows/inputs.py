@@ -6,17 +6,23 @@ from dataclasses import dataclass, replace
 
 from sameone.corpus.segments import Segment, checked_spans, parse_channel, parse_spans, split_options
 from sameone.errors import unknown_name
-from sameone.media.sound import Sound, Source
+from sameone.media.contents import checked_modality
+from sameone.media.recording import Source
+from sameone.media.sound import Sound
+
+_OPTIONS = "channel", "times", "speaker", "face", "modality"
 
 
 @dataclass(frozen=True)
 class Input:
-    """A recording, narrowed to a channel (from 1), to time ranges, or to one of the speakers in it (from 1)."""
+    """A recording, narrowed to a channel (from 1), time ranges, a speaker or a face (from 1), or one modality."""
 
     source: Source
     channel: int | str | None = None
     times: str | Sequence[tuple[float, float]] | None = None
     speaker: int | str | None = None
+    face: int | str | None = None
+    modality: str | None = None  # voice or face
 
     @classmethod
     def of(cls, given: "Source | Input") -> "Input":
@@ -25,11 +31,12 @@ class Input:
         if not isinstance(given.source, str | os.PathLike):
             return given
         path, options = split_options(os.fspath(given.source))
-        for key in options.keys() - {"channel", "times", "speaker"}:
-            raise unknown_name("option", key, ("channel", "times", "speaker"))
+        for key in options.keys() - set(_OPTIONS):
+            raise unknown_name("option", key, _OPTIONS)
         return replace(given, source=path, **options)
 
     def segment(self, name: str) -> Segment:
         channel = None if self.channel is None else parse_channel(self.channel)
         spans = parse_spans(self.times) if isinstance(self.times, str) else checked_spans(list(self.times or ()))
-        return Segment(name, Sound.of(self.source), channel, spans, several_voices=True)
+        modality = None if self.modality is None else checked_modality(self.modality)
+        return Segment(name, Sound.of(self.source), channel, spans, several_people=True, modality=modality)

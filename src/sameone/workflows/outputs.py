@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sameone.arrays import Floats, Indices
+from sameone.corpus.evaluation import TRACKS, Track
 from sameone.corpus.trials import TrialTable
 from sameone.metrics.protocols import find_protocol
 from sameone.metrics.scoring import Scoring
@@ -16,9 +17,8 @@ from sameone.storage.files import check_new_folder, new_folder
 from sameone.system.base import System
 from sameone.workflows.evaluating import measure
 
-TRACK = "audio"
-SCORES, DEV, KEY, FACTS = f"{TRACK}.tsv", "dev", f"keys/{TRACK}.tsv", "run.json"
-_OURS = (SCORES, DEV, "keys", FACTS, "system", "metrics.json", "report.html")
+DEV, KEYS, FACTS = "dev", "keys", "run.json"
+_OURS = (*(f"{track}.tsv" for track in TRACKS), DEV, KEYS, FACTS, "system", "metrics.json", "report.html")
 
 
 def check_output(folder: Path) -> None:
@@ -30,37 +30,48 @@ def check_output(folder: Path) -> None:
 class ScoredList:
     table: TrialTable
     llrs: Floats
+    protocol: str
     people: tuple[Indices, Indices] | None  # if there is a key
     warning: str | None = None
     beside: Mapping[str, Floats] = field(default_factory=dict)  # other systems to show in the report
 
-    def write(self, folder: Path, protocol: str) -> dict[str, Any] | None:
-        """The submission and, with a key, the metrics and the report."""
-        llrs = np.nan_to_num(self.llrs).round(6)  # as written, so that `evaluate` on the file gives the same figures
-        self.table.write_scores(llrs, folder / SCORES)
-        if not self.table.has_key:
-            return None
-        from sameone.report.page import write_report
 
-        (folder / KEY).parent.mkdir()
-        self.table.rows.write_csv(folder / KEY, separator="\t")
-        every = {TRACK: llrs, **self.beside}
-        systems = {name: Scoring(scores, self.table, find_protocol(protocol)) for name, scores in every.items()}
-        summaries = measure(systems, self.people)
-        summaries[TRACK]["warning"] = self.warning
-        (folder / "metrics.json").write_text(json.dumps({TRACK: summaries[TRACK]}, indent=2))
-        write_report(folder / "report.html", systems, summaries)
-        return summaries[TRACK]
+def _write_set(folder: Path, lists: Mapping[Track, ScoredList]) -> dict[str, Any] | None:
+    """Each track's submission and, for those with a key, the metrics and the report."""
+    metrics, sections = {}, []
+    for track, listed in lists.items():
+        llrs = np.nan_to_num(listed.llrs).round(6)  # as written, so that `evaluate` on the file gives the same figures
+        listed.table.write_scores(llrs, folder / f"{track}.tsv")
+        if listed.table.has_key:
+            (folder / KEYS).mkdir(exist_ok=True)
+            listed.table.rows.write_csv(folder / KEYS / f"{track}.tsv", separator="\t")
+            every, protocol = {str(track): llrs, **listed.beside}, find_protocol(listed.protocol)
+            systems = {name: Scoring(scores, listed.table, protocol) for name, scores in every.items()}
+            sections.append((systems, summaries := measure(systems, listed.people)))
+            summaries[track]["warning"] = listed.warning
+            metrics[str(track)] = summaries[track]
+    if not metrics:
+        return None
+    from sameone.report.page import write_report
+
+    (folder / "metrics.json").write_text(json.dumps(metrics, indent=2))
+    write_report(folder / "report.html", *sections)
+    return metrics
 
 
 def write_output(
-    folder: Path, protocol: str, test: ScoredList, dev: ScoredList | None, system: System | None, facts: dict[str, Any]
+    folder: Path,
+    tests: Mapping[Track, ScoredList],
+    dev: Mapping[Track, ScoredList],
+    system: System | None,
+    facts: dict[str, Any],
 ) -> dict[str, Any]:
-    """Returns the facts, with the metrics of each set that has a key."""
+    """Returns the facts, with the metrics of each set that has a key. `protocol` and `trials` are the first track's."""
+    tracks = {track: {"protocol": each.protocol, "trials": len(each.llrs)} for track, each in tests.items()}
+    facts = {**next(iter(tracks.values())), "tracks": tracks, **facts}
     with new_folder(folder, _OURS) as draft:
-        facts = {"protocol": protocol, "trials": len(test.llrs), **facts}
         (draft / FACTS).write_text(json.dumps(facts, indent=2))
         if system:
             system.save(draft / "system")
-        metrics = {"metrics": test.write(draft, protocol), "dev_metrics": dev and dev.write(draft / DEV, protocol)}
-    return facts | {"output": str(folder)} | {name: each and {TRACK: each} for name, each in metrics.items()}
+        metrics = {"metrics": _write_set(draft, tests), "dev_metrics": _write_set(draft / DEV, dev)}
+    return facts | {"output": str(folder)} | metrics

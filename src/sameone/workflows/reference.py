@@ -1,21 +1,23 @@
 """Turns a reference population's recordings into the many conditions that `verify` will meet."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
 from sameone.arrays import Floats
 from sameone.corpus.segments import Segment
-from sameone.features import synthesis
+from sameone.features import degrade, synthesis
 from sameone.features.augment import Augmenter, mixed
+from sameone.media.contents import Modality
 from sameone.system.pairing import check_enough_people
 
 _MOST_RECORDINGS = 1200
-_MOST_EACH = 16
+_MOST_EACH = {"voice": 16, "face": 6}
 _CHANNELS = 40  # of each kind: few enough that strangers often share one
 _KINDS = ("clean", "clean", "room", "telephone", "telephone")
 
@@ -46,6 +48,30 @@ class Simulation:
         return augmenter.by_telephone(samples, rng) if self.kind == "telephone" else samples
 
 
+@dataclass(frozen=True)
+class Degradation:
+    kind: str
+    seed: int
+
+    def __call__(self, image: Any, eyes: float) -> Any:
+        return degrade.degraded(image, self.kind, eyes, np.random.default_rng(self.seed))
+
+
+def _copies_of_voice(segment: Segment, rng: np.random.Generator) -> Iterator[tuple[str, Segment]]:
+    """As it is, cut short, in a room, and by telephone."""
+    for number, kind in enumerate(_KINDS):
+        seed = 0 if kind == "clean" else int(rng.integers(_CHANNELS)) + _CHANNELS * (kind == "room")
+        seconds = 30 if number in (0, 3) else float(np.exp(rng.uniform(np.log(0.8), np.log(12))))
+        yield f"{kind} {seed}", replace(segment, effect=Simulation(kind, seed, seconds))
+
+
+def _copies_of_face(segment: Segment, rng: np.random.Generator) -> Iterator[tuple[str, Segment]]:
+    """As it is, and in two of the ways that a picture can be poor."""
+    yield "clean", segment
+    for kind in rng.choice(degrade.KINDS, 2, replace=False).tolist():
+        yield kind, replace(segment, degrade=Degradation(kind, int(rng.integers(1 << 30))))
+
+
 def _in_turns(groups: Sequence[Sequence[Segment]]) -> list[Segment]:
     return [segment for turn in zip_longest(*groups) for segment in turn if segment]
 
@@ -55,21 +81,19 @@ def originals(left_out: dict[str, str]) -> dict[str, str]:
     return {name.removesuffix(" (0)"): why for name, why in left_out.items() if name.endswith(" (0)")}
 
 
-def simulated(segments: Sequence[Segment]) -> list[Segment]:
-    """Copies of an even sample of the recordings: as they are, cut short, in a room, and by telephone."""
+def simulated(segments: Sequence[Segment], modality: Modality) -> list[Segment]:
+    """Copies of an even sample of the recordings, in many conditions."""
     people: dict[str, dict[str, list[Segment]]] = defaultdict(lambda: defaultdict(list))
     for segment in segments:
         if subject := segment.labels.get("subject"):
             people[subject][segment.labels.get("session", "")].append(segment)
-    recordings = [_in_turns(list(sessions.values()))[:_MOST_EACH] for sessions in people.values()]
+    recordings = [_in_turns(list(sessions.values()))[: _MOST_EACH[modality]] for sessions in people.values()]
     check_enough_people(sum(len(each) > 1 for each in recordings))
     recordings = sorted(recordings, key=len, reverse=True)[: _MOST_RECORDINGS // 4]
     rng, copies = np.random.default_rng(0), []
     for segment in _in_turns(recordings)[:_MOST_RECORDINGS]:
-        for number, kind in enumerate(_KINDS):
-            seed = 0 if kind == "clean" else int(rng.integers(_CHANNELS)) + _CHANNELS * (kind == "room")
-            seconds = 30 if number in (0, 3) else float(np.exp(rng.uniform(np.log(0.8), np.log(12))))
-            labels = {**segment.labels, "recording": segment.id, "simulated": f"{kind} {seed}", "source_type": ""}
-            effect = Simulation(kind, seed, seconds)
-            copies.append(replace(segment, id=f"{segment.id} ({number})", labels=labels, effect=effect))
+        made = (_copies_of_voice if modality == "voice" else _copies_of_face)(segment, rng)
+        for number, (condition, copy) in enumerate(made):
+            labels = {**segment.labels, "recording": segment.id, "simulated": condition, "source_type": ""}
+            copies.append(replace(copy, id=f"{segment.id} ({number})", labels=labels))
     return copies

@@ -8,8 +8,19 @@ import numpy as np
 
 from sameone.arrays import Floats
 from sameone.corpus.appearances import Appearances
-from sameone.corpus.data import Data, Place, as_list, described, ids_of, joined, read_data, read_labelled, subjects_of
-from sameone.corpus.evaluation import Trials
+from sameone.corpus.data import (
+    Data,
+    Place,
+    as_list,
+    described,
+    ids_of,
+    joined,
+    modality_of,
+    read_data,
+    read_labelled,
+    subjects_of,
+)
+from sameone.corpus.evaluation import TRACK_OF, Track, Trials, checked_track
 from sameone.corpus.listing import folded
 from sameone.corpus.nist import Package, is_package, model_key_of, read_enrollment
 from sameone.corpus.tables import numbers, read_table
@@ -17,11 +28,11 @@ from sameone.corpus.trials import TrialTable, numbered, read_trials
 from sameone.errors import InputError, examples
 from sameone.runtime.work import Precision, Progress, Work
 from sameone.storage.files import check_new_file, check_new_folder
-from sameone.system.base import SYSTEM_FILE, System
+from sameone.system.base import SYSTEM_FILES, System
 from sameone.system.fitting import check_readable, fit_system, gather, without_evidence
 from sameone.system.kaldi import write_back_end
-from sameone.system.recipe import read_recipe
-from sameone.workflows.choosing import SystemChoice, choose_system, configured
+from sameone.system.recipe import read_recipe, read_tracks
+from sameone.workflows.choosing import SystemChoice, choose_system, configured, system_for
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,7 @@ class Scored:
     scores: Floats  # in the order of the trial list; 0 where there is no evidence
     calibrated: bool  # whether they are LLRs
     no_evidence: dict[str, str]  # segments, and why
+    partial: dict[str, str]  # segments that gave only a part of what they might, and why
     warning: str | None  # about speakers that the system was fitted on
 
 
@@ -61,7 +73,7 @@ def _matched(trials: Trials, data: Data, where: Path) -> tuple[Trials, Data]:
         return trials, data
     tested = set(tests)
     needed = tested.union(trials.enrollment_ids())
-    return trials, [replace(segment, several_voices=segment.id in tested) for segment in data if segment.id in needed]
+    return trials, [replace(segment, several_people=segment.id in tested) for segment in data if segment.id in needed]
 
 
 def _plain(name: str) -> str:
@@ -74,7 +86,8 @@ def _read_trials(path: Place, enrollment: Place | None, places: Sequence[Place])
     table = read_trials(Path(path))
     if "side" in table.id_columns and table.rows["side"].n_unique() > 1:
         raise InputError(f"{path}: names more than one side; give each channel an id of its own in a segment table")
-    keys = [Path(enrollment)] if enrollment else [model_key_of(Path(p)) for p in places if is_package(Path(p))]
+    packages = [Path(place) for place in places if is_package(Path(place)) and table.track != "visual"]
+    keys = [Path(enrollment)] if enrollment else list(map(model_key_of, packages))
     return table, numbered(table, {model: members for key in keys for model, members in read_enrollment(key).items()})
 
 
@@ -84,8 +97,12 @@ def score_data(system: System, trials: Trials, data: Data, work: Work) -> Scored
     check_readable(evidence, "files to score")
     values = np.nan_to_num(system.score(evidence, trials).values, copy=False, nan=0.0)
     subjects = [subject for name, subject in subjects_of(data).items() if name in used]
-    no_evidence = {name: why for name, why in without_evidence(evidence).items() if name in used}
-    return Scored(values, system.calibrated, no_evidence, overlap_warning(system, [*subjects, *used]))
+    lacking = {name: why for name, why in without_evidence(evidence).items() if name in used}
+    present = {name for found in evidence.values() for name in found.ids.tolist()} if lacking else set()
+    no_evidence = {name: why for name, why in lacking.items() if name not in present}
+    partial = {name: why for found in evidence.values() for name, why in found.partial.items() if name in used}
+    partial |= {name: why for name, why in lacking.items() if name in present}
+    return Scored(values, system.calibrated, no_evidence, partial, overlap_warning(system, [*subjects, *used]))
 
 
 def score(
@@ -97,6 +114,7 @@ def score(
     enrollment: Place | None = None,
     num_utts: Place | None = None,
     voice_model: str | None = None,
+    face_model: str | None = None,
     precision: Precision = "auto",
     device: str = "cpu",
     jobs: int | None = None,
@@ -109,9 +127,15 @@ def score(
     places, work = as_list(data), Work(jobs, precision, progress, device)
     if output is not None:
         check_new_file(Path(output), *map(Path, (trials, *places, enrollment or trials)))
-    chosen = choose_system(system, voice_model)
+    chosen = choose_system(system, voice_model, face_model)
     table, listed = _read_trials(trials, enrollment, places)
-    listed, material = _matched(listed, joined(read_data(place) for place in places), table.path)
+    listed, material = _matched(
+        listed, joined(read_data(place, table.track or "audio") for place in places), table.path
+    )
+    track = table.track
+    if track and isinstance(material, Appearances) and track not in chosen.tracks() and len(chosen.tracks()) == 1:
+        track = None  # another program's vectors can be of anything
+    chosen = system_for(material, chosen, None, face_model if not voice_model else None, track)
     if num_utts:
         material = _with_counts(material, Path(num_utts))
     scored = score_data(chosen, listed, material, work)
@@ -128,8 +152,8 @@ def _with_counts(data: Data, path: Path) -> Appearances:
     return data.with_columns(count=np.array([counts.get(name, 1.0) for name in data.ids.tolist()]))
 
 
-def read_training(places: Sequence[Place], labels: Sequence[Place] = ()) -> Data | None:
-    return joined((read_labelled(place, labels) for place in places), keep_apart=True) if places else None
+def read_training(places: Sequence[Place], labels: Sequence[Place] = (), track: Track = "audio") -> Data | None:
+    return joined((read_labelled(place, labels, track) for place in places), keep_apart=True) if places else None
 
 
 def fit(
@@ -141,7 +165,9 @@ def fit(
     dev_trials: Place | None = None,
     enrollment: Place | None = None,
     labels: Place | Sequence[Place] = (),
+    track: str | None = None,
     voice_model: str | None = None,
+    face_model: str | None = None,
     precision: Precision = "auto",
     device: str = "cpu",
     jobs: int | None = None,
@@ -150,23 +176,29 @@ def fit(
     """Fits the back end on `train` and the calibration on `dev`, from media or from embeddings.
 
     The dev trials are `dev_trials`, or a NIST package's own, or else are made from the speaker labels.
+    Of a recipe with several tracks, it fits the one named, or else the one that suits the data.
     """
-    system, work = configured(read_recipe(recipe), voice_model), Work(jobs, precision, progress, device)
+    recipes, work = read_tracks(recipe), Work(jobs, precision, progress, device)
+    named = checked_track(track) if track else "visual" if face_model and not voice_model else None
+    reading = named or next(iter(recipes))
     if output is not None:
-        check_new_folder(Path(output), (SYSTEM_FILE,))
+        check_new_folder(Path(output), SYSTEM_FILES)
     if dev is None and dev_trials:
         raise InputError("--dev-trials needs the --dev data that it names")
     development: Data | None
-    training, development, trials = read_training(as_list(train), as_list(labels)), None, None
+    training, development, trials = read_training(as_list(train), as_list(labels), reading), None, None
     if dev is not None and is_package(Path(dev)) and not dev_trials:
-        package = Package.read(Path(dev))
+        package = Package.read(Path(dev), reading)
         development, trials = package.segments, package.trials
     elif dev is not None:
-        development = read_labelled(dev, as_list(labels))
+        development = read_labelled(dev, as_list(labels), reading)
         if dev_trials:
             trials, development = _matched(
                 _read_trials(dev_trials, enrollment, [dev])[1], development, Path(dev_trials)
             )
+    if not named and len(recipes) > 1 and (data := development or training):
+        named = track_of if (track_of := TRACK_OF[modality_of(data)]) in recipes else None
+    system = configured(read_recipe(recipe, named), voice_model, face_model=face_model)
     fit_system(system, training, development, trials, work, described([dev] if dev else as_list(train)))
     if output is not None:
         system.save(output)
@@ -175,4 +207,4 @@ def fit(
 
 def export(system: SystemChoice, output: Place) -> None:
     """Writes a PLDA system as Kaldi's `mean.vec`, `transform.mat` and `plda`."""
-    write_back_end(choose_system(system), Path(output))
+    write_back_end(next(iter(choose_system(system).tracks().values())), Path(output))

@@ -1,0 +1,135 @@
+"""Three ways of making people out of the faces in a video."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from PIL import Image
+from pydantic import Field, PositiveInt
+
+from sameone.arrays import Floats
+from sameone.backend.transforms import unit_rows
+from sameone.face.views import View
+from sameone.parts import Part
+
+Embed = Callable[[Sequence[View]], None]  # sets their vectors
+Cosine = Annotated[float, Field(ge=-1, le=1)]
+Spacing = Annotated[float, Field(ge=0, le=60)]
+
+_UNCHANGED = 0.93  # a correlation between two cuts of a face that those of two people do not reach
+_WORTH_ANOTHER = 0.15  # the gain in quality for which a face that has not changed is embedded again
+
+
+@dataclass(eq=False)
+class Person:
+    vector: Floats
+    views: list[View]  # those behind the vector, the best first
+    start: float
+    end: float
+    sightings: int = 0
+    prominence: float = 0  # summed over the frames, as is the salience
+    salience: float = 0
+
+    @classmethod
+    def of(cls, view: View) -> "Person":
+        assert view.vector is not None
+        return cls(view.vector, [view], view.time, view.time).seen(view)
+
+    def seen(self, view: View) -> "Person":
+        self.end, self.sightings = view.time, self.sightings + 1
+        self.prominence, self.salience = self.prominence + view.prominence, self.salience + view.salience
+        return self
+
+
+class Watcher(Part):
+    every: Spacing = 0  # seconds between the frames looked at; 0 for all
+
+    def watch(self, frames: Iterable[list[View]], embed: Embed) -> list[Person]:
+        """From the usable faces of each frame."""
+        raise NotImplementedError
+
+
+def _nearest(people: Sequence[Person], taken: Sequence[Person], view: View, threshold: float) -> Person | None:
+    """Two faces in one frame are two people."""
+    if not (free := [person for person in people if person not in taken]):
+        return None
+    cosines = unit_rows(np.stack([person.vector for person in free])) @ unit_rows(np.array([view.vector]))[0]
+    return free[int(cosines.argmax())] if cosines.max() > threshold else None
+
+
+class SingleFace(Watcher):
+    """CL-UZH's: the main face of the first frame that has one."""
+
+    def watch(self, frames: Iterable[list[View]], embed: Embed) -> list[Person]:
+        first = next(filter(None, frames), [])[:1]
+        embed(first)
+        return [Person.of(view) for view in first]
+
+
+class RunningIdentities(Watcher):
+    """Team Switzerland's: each face that looks ahead joins the identity that it is like, and moves it a little."""
+
+    threshold: Cosine = 0.5
+    most_turned: Annotated[float, Field(gt=0)] = 45
+    update: Annotated[float, Field(gt=0, le=1)] = 0.1
+
+    def watch(self, frames: Iterable[list[View]], embed: Embed) -> list[Person]:
+        people: list[Person] = []
+        for views in frames:
+            embed(ahead := [view for view in views if max(abs(view.yaw), abs(view.pitch)) < self.most_turned])
+            for view in ahead:
+                if person := _nearest(people, (), view, self.threshold):
+                    person.seen(view).vector = (1 - self.update) * person.vector + self.update * np.array(view.vector)
+                    person.views = [max(person.views[0], view, key=lambda each: each.quality)]
+                else:
+                    people.append(Person.of(view))
+        return people
+
+
+def _pattern(view: View) -> Floats:
+    """The face's own light and shade, less the smooth part that all faces share."""
+    fine = Image.fromarray(view.chip).convert("L").resize((28, 28), Image.Resampling.BOX)
+    smooth = fine.reduce(4).resize(fine.size, Image.Resampling.BILINEAR)
+    values = (np.asarray(fine, np.float32) - np.asarray(smooth))[6:, 5:-5]
+    return unit_rows((values - values.mean()).reshape(1, -1))[0]
+
+
+class Tracks(Watcher):
+    """Looks at a frame a second, and keeps each person's best views.
+
+    Place says nothing across a cut, so a face is followed by its looks: by its pixels while they hardly change, which
+    costs no embedding, and otherwise by its embedding.
+    """
+
+    every: Spacing = 1
+    views: PositiveInt = 5
+    threshold: Cosine = 0.5
+
+    def watch(self, frames: Iterable[list[View]], embed: Embed) -> list[Person]:
+        people: list[Person] = []
+        before: dict[Person, Floats] = {}  # those in the last frame, as they looked when last embedded
+        for views in frames:
+            now: dict[Person, Floats] = {}
+            changed = []
+            for view in views:
+                pattern = _pattern(view)
+                known = next((each for each in before if before[each] @ pattern > _UNCHANGED and each not in now), None)
+                if known and view.quality < known.views[-1].quality + _WORTH_ANOTHER:
+                    now[known.seen(view)] = before[known]
+                else:
+                    changed.append((view, pattern))
+            embed([view for view, _ in changed])
+            for view, pattern in changed:
+                if person := _nearest(people, list(now), view, self.threshold):
+                    self._pool(person.seen(view), view)
+                else:
+                    people.append(person := Person.of(view))
+                now[person] = pattern
+            before = now
+        return people
+
+    def _pool(self, person: Person, view: View) -> None:
+        person.views = sorted([*person.views, view], key=lambda each: -each.quality)[: self.views]
+        weights = np.exp([each.quality for each in person.views])
+        person.vector = np.average(np.array([each.vector for each in person.views]), axis=0, weights=weights)
