@@ -7,13 +7,16 @@ from functools import cache
 import numpy as np
 import resources
 import soundfile
-from common import WORK, install, timed
+from common import WORK, install, install_faces, timed
 from helpers import load
 
 import sameone
+from sameone.corpus.nist import Package
 from sameone.corpus.trials import read_trials
 from sameone.metrics.detection import cllr, log_losses
 from sameone.report.wording import figure_text
+from sameone.runtime.work import Work
+from sameone.workflows.systems import score_data
 
 CL_UZH = """
 [audio]
@@ -29,14 +32,38 @@ def package():
     return WORK / "package"
 
 
+def with_errors(title, scores, track):
+    key = package() / f"eval/docs/sre24_{track}_eval_trial_key.tsv"
+    summary = sameone.evaluate(scores, key, protocol=f"sre24-{track}", with_intervals=True)
+    llrs, targets = read_trials(scores, "scores").scores(), read_trials(key, "key").targets()
+    figures = (f"{name} {figure_text(name, summary[name])}" for name in ("eer", "min_c", "act_c", "cllr"))
+    print(f"{title}: {', '.join(figures)}", "({:.3f} to {:.3f})".format(*summary["intervals"]["cllr"]))
+    for name, side, sign in (("true trials", targets, -1), ("strangers", ~targets, 1)):
+        wrong = [int(np.sum(sign * llrs[side] > limit)) for limit in (0, np.log(100))]
+        print(f"  of {side.sum():,} {name}, {wrong[0]} are on the wrong side of 0, and {wrong[1]} decided wrongly")
+
+
+def alone(track):
+    """One modality's system on the audio-visual trials."""
+    root, system = package() / "eval", sameone.System.load(WORK / "default").tracks()[track]
+    both = Package.read(root, "audio-visual")
+    both.table.write_scores(score_data(system, both.trials, both.segments, Work()).scores, WORK / "alone.tsv")
+    with_errors(f"the {track} system on the audio-visual trials", WORK / "alone.tsv", "audio-visual")
+
+
 def sre():
     install()
+    install_faces()
     (WORK / "cl-uzh.toml").write_text(CL_UZH)
     root, start = package(), time.perf_counter()
-    sameone.run(
-        "default", root / "eval", WORK / "default", dev=root / "dev", train=[root / "train", root / "train-wideband"]
-    )
-    print(f"run default: {time.perf_counter() - start:.0f} s")
+    training = [root / "train", root / "train-wideband"]
+    result = sameone.run("default", root / "eval", WORK / "default", dev=root / "dev", train=training)
+    print(f"run default, three tracks: {time.perf_counter() - start:.0f} s")
+    for track in ("visual", "audio-visual"):
+        print(f"{track}: Cllr on dev, cross-validated: {result['dev_metrics'][track]['cllr']:.3f}")
+        with_errors(track, WORK / f"default/{track}.tsv", track)
+    for track in ("audio", "visual"):
+        alone(track)
     sameone.run(WORK / "cl-uzh.toml", root / "eval", WORK / "cl-uzh", dev=root / "dev", precision="float32")
     baseline = sameone.evaluate(
         WORK / "cl-uzh/audio.tsv",
@@ -54,7 +81,7 @@ def sre():
         print(line.format(name, *(figure_text(name, value) for value in values)))
 
 
-def channels(rows):
+def channels(rows, model="campplus", only=None):
     """Embeddings of the clips through the SRE package's channels, whose noises and rooms the product never met."""
     tool = resources.shared_module("tools/make_sre_package.py")
     effects = {
@@ -63,14 +90,19 @@ def channels(rows):
         "one phone": lambda clip, _: (tool.through_telephone(clip, np.random.default_rng(11)), 8000),
         "one room": lambda clip, _: (tool.through_room(clip, np.random.default_rng(11)), 16_000),
     }
-    for name, effect in effects.items():
+    for name, effect in ((name, effects[name]) for name in only or effects):
         (WORK / name).mkdir(exist_ok=True)
         paths = [WORK / name / f"{row['segmentid']}.wav" if effect else row["path"] for row in rows]
         for number, (row, path) in enumerate(zip(rows, paths, strict=True)):
             if effect and not path.exists():
                 soundfile.write(path, *effect(load(row["path"]), number))
         listed = [{"segmentid": f"{name}:{row['segmentid']}", "path": p} for row, p in zip(rows, paths, strict=True)]
-        sameone.embed(resources.write_table(WORK / "channel.tsv", listed), WORK / f"{name}.npz", appearances=True)
+        sameone.embed(
+            resources.write_table(WORK / "channel.tsv", listed),
+            WORK / f"{name}.npz",
+            appearances=True,
+            voice_model=model,
+        )
 
 
 def populations():

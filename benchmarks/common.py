@@ -68,3 +68,13 @@ def install():
     if not calibrated("campplus"):
         reference = resources.write_table(WORK / "librispeech.tsv", rows)
         sameone.add_models(resources.weights("campplus_cn_en_common.pt"), reference=reference)
+
+
+@cache
+def install_faces():
+    """YuNet, and SFace calibrated on the people of train."""
+    if not calibrated("sface"):
+        reference = f"{resources.shared('data/faces/segments.tsv')}::split=train"
+        sameone.add_models(
+            [resources.weights(resources.YUNET), resources.weights(resources.SFACE)], reference=reference
+        )

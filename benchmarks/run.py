@@ -4,12 +4,16 @@ import sys
 
 import accuracy
 import back_ends
+import builtin
+import faces
 import networks
 import voices
 
 BENCHMARKS = (
     *(voices.embed, voices.precision, voices.verify, voices.long_recording),
     *(accuracy.sre, accuracy.populations, accuracy.enrollments),
+    *(builtin.error_rates, builtin.left_out, builtin.speed),
+    *(faces.photos, faces.videos, faces.long_video, faces.lfw, faces.real_clips, faces.degraded),
     *(networks.extraction, networks.training, networks.fine_tuning, networks.trained_int8, networks.streaming),
     *(back_ends.plda, back_ends.evaluate, back_ends.normalisation, back_ends.flow),
 )

@@ -1,5 +1,7 @@
 import os
+import shutil
 from collections import defaultdict
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -46,6 +48,12 @@ def no_models(tmp_path, monkeypatch):
     return tmp_path / "models"
 
 
+@pytest.fixture
+def own_models(tmp_path, monkeypatch):
+    """A copy of what is installed, for a test that adds to it."""
+    monkeypatch.setenv("SAMEONE_MODELS", str(shutil.copytree(os.environ["SAMEONE_MODELS"], tmp_path / "models")))
+
+
 def librispeech(split):
     """The clips of each LibriSpeech speaker who has several sessions, by session."""
     people = defaultdict(lambda: defaultdict(list))
@@ -76,3 +84,24 @@ def voices(campplus):
         for sessions in women[:2]
     )
     return SimpleNamespace(ann=ann, ann_later=ann_later, bea=bea, bea_later=bea_later)
+
+
+@pytest.fixture(scope="session")
+def face_rows():
+    rows = sorted(
+        (row for row in resources.table("faces") if row["split"] == "train"), key=lambda row: row["subjectid"]
+    )
+    return rows[:320]
+
+
+@pytest.fixture(scope="session")
+def sface(own_folders, face_rows, tmp_path_factory):
+    """The folder of the real SFace, installed with YuNet and calibrated as a user would."""
+    table = resources.write_table(tmp_path_factory.mktemp("reference") / "faces.tsv", face_rows)
+    sameone.add_models([resources.weights(resources.SFACE), resources.weights(resources.YUNET)], reference=table)
+    return Path(os.environ["SAMEONE_MODELS"], "sface")
+
+
+@pytest.fixture(scope="session")
+def mtcnn(sface):
+    sameone.add_models([resources.weights(f"{stage}net.pt") for stage in "pro"])

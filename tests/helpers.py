@@ -42,6 +42,29 @@ def encode(path, samples, rate, codec, video=False, **container_options):
     return path
 
 
+def film(path, images, rate=10, codec="libx264", speech=None, ticks=None, rotation=0, aspect=None, **options):
+    """Writes a video. `ticks` are the frames' times in steps of the rate, and `speech` is at 16 kHz."""
+    with av.open(str(path), "w") as container:
+        quick = {"preset": "veryfast", "x265-params": "log-level=none"} if "x26" in codec else {}
+        track = container.add_stream(codec, rate=rate, options=quick | options)
+        track.width, track.height, track.pix_fmt = *images[0].size, "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        if rotation:
+            track.set_display_rotation(rotation)
+        if aspect:
+            track.codec_context.sample_aspect_ratio = aspect
+        sound = None if speech is None else container.add_stream("aac", rate=16_000, layout="mono")
+        for tick, image in zip(ticks or range(len(images)), images, strict=True):
+            frame = av.VideoFrame.from_image(image)
+            frame.pts = tick
+            container.mux(track.encode(frame))
+        container.mux(track.encode(None))
+        if sound:
+            frame = av.AudioFrame.from_ndarray(speech[None].astype(np.float32), format="fltp", layout="mono")
+            frame.sample_rate, frame.pts = 16_000, 0
+            container.mux(sound.encode(frame) + sound.encode(None))
+    return path
+
+
 def sphere(path, data, size=1024, **fields):
     lines = [f"{name} -{'i' if isinstance(value, int) else f's{len(value)}'} {value}" for name, value in fields.items()]
     path.write_bytes("\n".join(["NIST_1A", f"{size:7}", *lines, "end_head\n"]).encode().ljust(size) + data)

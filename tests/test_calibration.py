@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
-from helpers import population
+from helpers import cosines, population
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
 from sameone import InputError
+from sameone.backend.transforms import unit_rows
+from sameone.calibration.base import Calibrator
 from sameone.calibration.calibrators import ByCondition, Isotonic, Stages, Weights
 from sameone.calibration.caution import Caution
 from sameone.calibration.logistic import Logistic
@@ -158,3 +160,18 @@ def test_caution_only_weakens_and_more_so_for_novel_input():
     np.testing.assert_allclose(weakened, [6.6, 8, -10, 3.3, -5], atol=0.1)
     mixed = with_sides(np.full(5, 10.0), asked, asked | {"band": np.full(5, "narrow")})
     np.testing.assert_allclose(caution.apply(mixed)[:2], [6.6, 8])
+
+
+def test_concatenation_is_the_cosine_of_joined_unit_vectors():
+    rng, targets = np.random.default_rng(0), np.arange(600) % 2 == 0
+    sides = []
+    for size in (20, 8):
+        one = rng.normal(size=(600, size))
+        sides.append([unit_rows(each) for each in (one, one * targets[:, None] + rng.normal(size=one.shape))])
+    apart = np.column_stack([cosines(*pair) for pair in sides])
+    joined = Scores.of(cosines(*map(np.hstack, zip(*sides, strict=True))))
+    fusion = Calibrator.build("concatenation").fit(Scores.of(apart), targets)
+    np.testing.assert_allclose(fusion.apply(Scores.of(apart)), Logistic().fit(joined, targets).apply(joined), atol=1e-6)
+    alone = Scores.of(apart[:, 1])
+    expected = Logistic().fit(alone, targets).apply(alone)
+    np.testing.assert_allclose(fusion.apply(Scores.of(apart * [np.nan, 1])), expected, atol=1e-6)

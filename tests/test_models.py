@@ -26,6 +26,7 @@ from sameone.models.catalogue import Download
 from sameone.models.downloads import fetch
 from sameone.nets.blueprint import Blueprint
 from sameone.nets.presets import preset
+from sameone.storage.archives import read_archive, write_archive
 from sameone.storage.checkpoint import read_checkpoint
 from sameone.storage.files import sha256
 from sameone.workflows import installing
@@ -111,8 +112,8 @@ def test_any_other_onnx_file_runs_as_it_is_with_its_stated_front_end(no_models, 
         with pytest.raises(InputError, match=message):
             sameone.add_models(path, front_end=front_end)
     (row,) = sameone.add_models(path, front_end=str(tmp_path / "front.toml"))
-    answer = sameone.verify(speech, speech)
-    assert (row["state"], row["default"]) == ("installed", True)
+    answer = sameone.verify(speech, speech, voice_model="mine")
+    assert (row["state"], row["default"]) == ("installed", False)
     assert (answer.decision, answer.llr, answer.voice.score) == ("inconclusive", None, pytest.approx(1))
     assert "no calibration" in answer.reason
     with pytest.raises(InputError, match="another file is installed as mine"):
@@ -144,7 +145,7 @@ def test_a_checkpoint_is_read_strictly_and_runs_no_code(no_models, tmp_path):
         with pytest.raises(InputError, match=message):
             sameone.add_models(tmp_path / "net.pt", front_end="wespeaker")
     assert not (tmp_path / "ran").exists()
-    assert not store.installed()
+    assert store.installed().keys() == {"builtin"}
 
 
 def test_a_copied_models_folder_works_even_with_a_damaged_cache(voices, tmp_path, monkeypatch):
@@ -155,10 +156,24 @@ def test_a_copied_models_folder_works_even_with_a_damaged_cache(voices, tmp_path
     assert sameone.verify(voices.ann, voices.ann_later) == expected
 
 
-def test_without_a_model_the_message_says_what_to_run(no_models):
-    with pytest.raises(InputError, match="sameone models get"):
-        sameone.verify((np.zeros(9000), 16_000), (np.zeros(9000), 16_000))
-    assert {row["state"] for row in sameone.list_models()} == {"not installed"}
+def test_a_model_in_format_1_opens_and_keeps_its_fingerprint(no_models, tmp_path):
+    """Format 1's card gave neither a network's sizes nor a front end's style and mean."""
+    oracle = torch_nets.ResNet(seeded_weights("wespeaker_resnet34"))
+    sameone.add_models(path := oracle.export(tmp_path / "old.onnx"), front_end="wespeaker")
+    card, arrays = read_archive(no_models / "old/model.npz", "model")
+    del card["sizes"], card["front_end"]["style"], card["front_end"]["mean"]
+    write_archive(no_models / "old/model.npz", "model", card, arrays)
+    model, clip = store.Model.open(no_models / "old"), clips()[0]
+    assert model.fingerprint == hashlib.sha256(f"{sha256(path)}{card['front_end']}".encode()).hexdigest()[:12]
+    assert seeded().error(model.network("float32").embed([clip])[0], oracle.embed(clip)) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("edgeface-s", "--non-commercial"), ("hopenet", "no checksum"), ("sfase", "did you mean")]
+)
+def test_what_needs_a_yes_or_has_no_pin_is_not_downloaded(no_models, mirror, name, message):
+    with pytest.raises(InputError, match=message):
+        sameone.get_models(name)
 
 
 @pytest.fixture
@@ -174,7 +189,7 @@ def mirror(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_models_get_downloads_installs_and_calibrates(no_models, mirror, monkeypatch, reference_rows):
+def test_models_get_downloads_installs_and_calibrates(no_models, mirror, monkeypatch, reference_rows, face_rows):
     """The publisher's ONNX file cannot be reached from every machine, so the same weights are exported in its place."""
     entry = catalogue.CATALOGUE["campplus"]
     oracle = torch_nets.CamPlusPlus(read_checkpoint(resources.weights("campplus_cn_en_common.pt"))[0])
@@ -189,9 +204,23 @@ def test_models_get_downloads_installs_and_calibrates(no_models, mirror, monkeyp
     monkeypatch.setattr(
         installing, "REFERENCE_SPEECH", [Download("dev-clean.tar.gz", sha256(mirror / "dev-clean.tar.gz"), "")]
     )
+    for name, file in {"sface": resources.SFACE, "yunet": resources.YUNET}.items():
+        entry = catalogue.CATALOGUE[name]
+        pinned = replace(
+            entry.download, sha256=sha256(shutil.copy(resources.weights(file), mirror / entry.download.file))
+        )
+        monkeypatch.setitem(catalogue.CATALOGUE, name, replace(entry, download=pinned))
+    with tarfile.open(mirror / "lfw.tgz", "w:gz") as archive:
+        for row in face_rows[:60]:
+            archive.add(row["path"], f"lfw/{row['subjectid']}/{row['segmentid']}.jpg")
+    monkeypatch.setattr(installing, "REFERENCE_FACES", Download("lfw.tgz", sha256(mirror / "lfw.tgz"), ""))
     stages = set()
     rows = sameone.get_models(progress=lambda stage, *_: stages.add(stage))
-    assert {row["name"]: row["state"] for row in rows} == {"campplus": "calibrated", "silero": "installed"}
+    states = {"campplus": "calibrated"} | dict.fromkeys(("silero", "sface", "yunet"), "installed")
+    assert {row["name"]: row["state"] for row in rows} == states
+    assert "Downloading lfw.tgz (MB)" not in stages
+    assert sameone.get_models("sface", research_data=True)[0]["state"] == "calibrated"
+    assert sameone.verify(*(row["path"] for row in face_rows[-2:])).face.reference.startswith("Labeled Faces")
     assert "Downloading dev-clean.tar.gz (MB)" in stages
     assert store.find_model("").architecture == "campplus"
     speech = reference_rows[-1]["path"]
@@ -207,7 +236,7 @@ def test_a_missing_or_altered_download_installs_nothing(no_models, mirror):
     (mirror / "silero_vad.onnx").write_text("something else")
     with pytest.raises(SameoneError, match="sha256 differs"):
         sameone.get_models("silero")
-    assert not store.installed()
+    assert store.installed().keys() == {"builtin"}
 
 
 def test_a_file_comes_from_the_hub_by_its_repository():

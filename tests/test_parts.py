@@ -82,7 +82,7 @@ def test_it_refuses_wrong_settings_and_use_before_fitting(description):
     with pytest.raises(InputError, match=r"unknown .* setting 'colour'"):
         Part.build(description | {"colour": 1})
     part = Part.build(description)
-    if type(part).learn is not Learner.learn and description["part"] not in ("weights", "coral"):
+    if type(part).learn is not Learner.learn and description["part"] not in ("weights", "sum", "coral"):
         with pytest.raises(InputError, match="must be fitted"):
             applied(part)
 

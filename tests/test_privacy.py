@@ -11,7 +11,9 @@ EVERYTHING = """
 import sys
 sys.modules["torch"] = None
 import sameone
-checkpoint, silero, table, clip = sys.argv[1:]
+checkpoint, silero, sface, yunet, table, clip, video = sys.argv[1:]
+sameone.add_models([sface, yunet])
+assert sameone.verify(video, video, report="case.html").face.score > 0.99
 sameone.add_models([checkpoint, silero], reference=table)
 sameone.embed(table, "e.npz", vad="silero")
 sameone.fit("default", "e.npz", output="system")
@@ -46,7 +48,15 @@ def test_the_watch_itself_sees_a_socket(tmp_path):
 
 
 def test_installing_calibrating_embedding_and_verifying_open_no_socket(tmp_path, reference_rows):
-    files = [resources.weights(name) for name in ("campplus_cn_en_common.pt", "silero_vad_16k_sequence.onnx")]
+    files = [
+        resources.weights(name)
+        for name in ("campplus_cn_en_common.pt", "silero_vad_16k_sequence.onnx", resources.SFACE, resources.YUNET)
+    ]
     table = resources.write_table(tmp_path / "t.tsv", reference_rows[:50])
-    assert internet_sockets(tmp_path, EVERYTHING, *files, table, reference_rows[0]["path"]) == []
+    assert (
+        internet_sockets(
+            tmp_path, EVERYTHING, *files, table, reference_rows[0]["path"], resources.table("av")[0]["path"]
+        )
+        == []
+    )
     assert not (tmp_path / "intel").exists()  # where OpenVINO would record a choice on the user's behalf

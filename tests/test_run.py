@@ -18,8 +18,8 @@ KEY = "docs/sre24_audio_eval_trial_key.tsv"
 
 
 @pytest.fixture(scope="module")
-def package(tmp_path_factory, campplus, reference_rows):
-    """The SRE package's LibriSpeech speakers, without videos, and a small training table."""
+def package(tmp_path_factory, campplus, sface, reference_rows):
+    """The SRE package's LibriSpeech speakers, and a small training table."""
     tool, root = resources.shared_module("tools/make_sre_package.py"), tmp_path_factory.mktemp("package")
     (root / "source/speech").mkdir(parents=True)
     (root / "source/faces").symlink_to(resources.shared("data/faces"))
@@ -29,7 +29,8 @@ def package(tmp_path_factory, campplus, reference_rows):
     ]
     resources.write_table(root / "source/speech/segments.tsv", rows)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tool, "write_video", lambda *_: None)
+        patch.setattr(tool, "FPS", 3)  # fewer frames to encode
+        patch.setattr(tool, "BRIEF", 4)
         for split in ("dev", "eval"):
             tool.make_evaluation(root / "source", root / split, split, 0)
     resources.write_table(root / "train.tsv", reference_rows)
@@ -73,6 +74,38 @@ def test_verify_and_score_give_the_runs_llrs(package, out):
     assert answer.llr == pytest.approx(float(row[2]), abs=0.1)
 
 
+def test_a_run_writes_the_two_tracks_with_pictures(package, out):
+    metrics = json.loads((out / "metrics.json").read_text())
+    for track in ("visual", "audio-visual"):
+        trials = package / "eval" / TRIALS.replace("audio", track)
+        assert sameone.validate(out / f"{track}.tsv", trials) == []
+        assert (metrics[track]["protocol"], metrics[track]["cllr"] < 0.2) == (f"sre24-{track}", True)
+        assert f"Evaluation report: {track}" in (out / "report.html").read_text()
+    assert metrics["audio-visual"]["eer"] <= metrics["visual"]["eer"]
+    submitted = read_trials(out / "audio-visual.tsv", "scores")
+    np.testing.assert_allclose(sameone.score(out, trials, package / "eval").scores, submitted.scores(), atol=0.05)
+
+
+def test_verify_gives_the_audio_visual_tracks_llr(package, out):
+    members = dict(
+        read_trials(package / "eval/docs/sre24_enrollment_eval_model_key.tsv")
+        .rows.unique("modelid", keep="none")
+        .rows()
+    )
+    rows = read_trials(out / "audio-visual.tsv", "scores").rows.rows()
+    model, image, test, llr = min(
+        (row for row in rows if members.get(row[0], "").endswith(".sph")), key=lambda row: abs(float(row[3]))
+    )
+    data = package / "eval/data"
+    answer = sameone.verify(
+        [data / "enrollment" / members[model], sameone.Input(data / "enrollment" / image, face=1)],
+        data / "test" / test,
+        system=out,
+    )
+    assert answer.llr == pytest.approx(float(llr), abs=0.15)
+    assert None not in (answer.voice.llr, answer.face.llr)
+
+
 def test_a_blind_package_with_a_silent_and_an_unreadable_file(package, tmp_path):
     blind = shutil.copytree(
         package / "eval", tmp_path / "blind", ignore=shutil.ignore_patterns("*trial_key*", "*segment_key*")
@@ -80,7 +113,12 @@ def test_a_blind_package_with_a_silent_and_an_unreadable_file(package, tmp_path)
     silent, *broken = sorted((blind / "data/test").glob("*.flac"))[:6]
     soundfile.write(silent, np.zeros(16_000), 16_000)
     broken[0].write_text("oops")
+    for video in (blind / "data/test").glob("*.mp4"):
+        video.unlink()
     result = sameone.run("default", blind, tmp_path / "out")
+    assert result["skipped_tracks"].keys() == {"visual", "audio-visual"}
+    with pytest.raises(InputError, match="are not under"):
+        sameone.run("default", blind, tmp_path / "out", tracks="visual")
     submitted = read_trials(tmp_path / "out/audio.tsv", "scores")
     lacking = submitted.rows["segmentid"].is_in(list(result["no_evidence"])).to_numpy()
     assert result["no_evidence"].keys() >= {silent.name, broken[0].name}

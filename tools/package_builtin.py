@@ -34,9 +34,12 @@ def recordings(speech: Path, split: str, without: str = "") -> list:
     return simulated(segments, "voice")
 
 
+WORK = Work(memo={})
+
+
 def calibrated(speech: Path, without: str = ""):
     system = configured(read_recipe("builtin"), "builtin")
-    fit_system(system, recordings(speech, "train"), recordings(speech, "dev", without), None, Work(), POPULATION)
+    fit_system(system, recordings(speech, "train"), recordings(speech, "dev", without), None, WORK, POPULATION)
     return system
 
 

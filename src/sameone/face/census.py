@@ -20,33 +20,30 @@ class Census:
     """A face that turns away where a usable one just was, or will be, is taken for that person."""
 
     def __init__(self) -> None:
-        self._missed: list[_Trail] = []
+        self.missed, self.prominence = 0, 0.0  # how many, and the greatest prominence among them
+        self._main: _Trail | None = None
 
     def usable(self, frames: Iterable[list[View]]) -> Iterator[list[View]]:
         trails: list[_Trail] = []
         for views in frames:
             continued = []
             for view in views:
-                reach = 1.5 * (view.box[2] - view.box[0])
-                near = [trail for trail in trails if np.abs(trail.latest.box - view.box).max() < reach]
-                trail = min(near, key=lambda each: np.abs(each.latest.box - view.box).sum(), default=_Trail(view))
-                trails = [each for each in trails if each is not trail]
+                moves = np.abs(np.reshape([trail.latest.box for trail in trails], (-1, 4)) - view.box).max(axis=1)
+                near = moves.min(initial=np.inf) < 1.5 * (view.box[2] - view.box[0])
+                trail = trails.pop(int(moves.argmin())) if near else _Trail(view)
                 trail.latest, trail.usable = view, trail.usable or not view.fault
                 trail.prominence, trail.salience = trail.prominence + view.prominence, trail.salience + view.salience
                 continued.append(trail)
-            self._missed += [trail for trail in trails if not trail.usable]
+            self._close(trails)
             trails = continued
             yield [view for view in views if not view.fault]
-        self._missed += [trail for trail in trails if not trail.usable]
+        self._close(trails)
 
-    def __len__(self) -> int:
-        return len(self._missed)
-
-    @property
-    def prominence(self) -> float:
-        return max((trail.prominence for trail in self._missed), default=0)
+    def _close(self, trails: list[_Trail]) -> None:
+        for trail in (trail for trail in trails if not trail.usable):
+            self.missed, self.prominence = self.missed + 1, max(self.prominence, trail.prominence)
+            self._main = trail if not self._main or trail.salience > self._main.salience else self._main
 
     def objection(self, salience: float) -> str | None:
         """Why the main face cannot be used, if it is one of the missed and not the usable face of this salience."""
-        main = max(self._missed, key=lambda trail: trail.salience, default=None)
-        return f"the main face is {main.latest.fault}" if main and main.salience >= salience else None
+        return f"the main face is {self._main.latest.fault}" if self._main and self._main.salience >= salience else None

@@ -26,6 +26,7 @@ from sameone.parts import learned
 from sameone.runtime.work import Precision, Work
 from sameone.voice.base import NetworkExtractor
 
+_NO_CHIP = np.zeros(0)
 _AT_ONCE = 8  # faces
 _MOST_SEARCHED = 60  # frames of a reference video, for a face to degrade
 _LARGE_FILE = 1 << 20
@@ -106,8 +107,9 @@ def _extract(
     def embed(views: Sequence[View]) -> None:
         for start in range(0, len(views), _AT_ONCE):
             batch = views[start : start + _AT_ONCE]
-            for view, vector in zip(batch, network(np.stack([view.chip for view in batch]))[0], strict=True):
-                view.vector = vector.ravel()
+            pixels = np.stack([view.chip[:, ::-1] if view.mirrored else view.chip for view in batch])
+            for view, vector in zip(batch, network(pixels)[0], strict=True):
+                view.vector, view.chip = vector.ravel(), view.chip if exhibits else _NO_CHIP
 
     empty, unreadable = dict[str, str](), dict[str, str]()
     seen: list[tuple[Segment, list[View] | list[Person], Census]] = []
@@ -138,7 +140,7 @@ def _extract(
         if not people or (objection and not segment.several_people):
             empty[segment.id] = objection or "no face was found"
             continue
-        shared = {"id": segment.id, "unseen": len(census), "unseen_prominence": float(census.prominence)}
+        shared = {"id": segment.id, "unseen": census.missed, "unseen_prominence": float(census.prominence)}
         for number, person in enumerate(people[: None if segment.several_people else 1], 1):
             rows.append(_row(person, exhibits) | shared | {"face": number})
     return Appearances.of_rows(rows, model.id, empty, unreadable, segments)

@@ -33,6 +33,7 @@ class View:
     quality: float
     prominence: float  # the share of the frame that it covers
     off_centre: float  # 0 in the middle, and 1 at an edge
+    mirrored: bool = False  # whether the network is to see it so
     vector: Floats | None = None
 
     @property

@@ -1,7 +1,8 @@
 """Three ways of making people out of the faces in a video."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Annotated
 
 import numpy as np
@@ -17,6 +18,7 @@ Embed = Callable[[Sequence[View]], None]  # sets their vectors
 Cosine = Annotated[float, Field(ge=-1, le=1)]
 Spacing = Annotated[float, Field(ge=0, le=60)]
 
+_REMEMBERED = 500  # people
 _UNCHANGED = 0.93  # a correlation between two cuts of a face that those of two people do not reach
 _WORTH_ANOTHER = 0.15  # the gain in quality for which a face that has not changed is embedded again
 
@@ -50,12 +52,25 @@ class Watcher(Part):
         raise NotImplementedError
 
 
-def _nearest(people: Sequence[Person], taken: Sequence[Person], view: View, threshold: float) -> Person | None:
-    """Two faces in one frame are two people."""
-    if not (free := [person for person in people if person not in taken]):
-        return None
-    cosines = unit_rows(np.stack([person.vector for person in free])) @ unit_rows(np.array([view.vector]))[0]
-    return free[int(cosines.argmax())] if cosines.max() > threshold else None
+class _Cast:
+    """Everyone so far. Only those seen lately are searched, or an hour of a crowd would take quadratic time."""
+
+    def __init__(self, threshold: float) -> None:
+        self._threshold, self._by_recency = threshold, dict[Person, None]()
+
+    def join(self, view: View, taken: Container[Person] = ()) -> tuple[Person, bool]:
+        """Whose face it is, and whether they were known already. Those who are `taken` cannot be."""
+        free = [person for person in islice(reversed(self._by_recency), _REMEMBERED) if person not in taken]
+        vectors = unit_rows(np.array([view.vector, *(person.vector for person in free)]))
+        cosines = vectors[1:] @ vectors[0]
+        known = bool(cosines.max(initial=-2) > self._threshold)
+        person = free[int(cosines.argmax())].seen(view) if known else Person.of(view)
+        self._by_recency.pop(person, None)
+        self._by_recency[person] = None
+        return person, known
+
+    def people(self) -> list[Person]:
+        return sorted(self._by_recency, key=lambda person: (person.start, -person.salience))
 
 
 class SingleFace(Watcher):
@@ -75,16 +90,15 @@ class RunningIdentities(Watcher):
     update: Annotated[float, Field(gt=0, le=1)] = 0.1
 
     def watch(self, frames: Iterable[list[View]], embed: Embed) -> list[Person]:
-        people: list[Person] = []
+        cast = _Cast(self.threshold)
         for views in frames:
             embed(ahead := [view for view in views if max(abs(view.yaw), abs(view.pitch)) < self.most_turned])
             for view in ahead:
-                if person := _nearest(people, (), view, self.threshold):
-                    person.seen(view).vector = (1 - self.update) * person.vector + self.update * np.array(view.vector)
+                person, known = cast.join(view)
+                if known:
+                    person.vector = (1 - self.update) * person.vector + self.update * np.array(view.vector)
                     person.views = [max(person.views[0], view, key=lambda each: each.quality)]
-                else:
-                    people.append(Person.of(view))
-        return people
+        return cast.people()
 
 
 def _pattern(view: View) -> Floats:
@@ -96,20 +110,20 @@ def _pattern(view: View) -> Floats:
 
 
 class Tracks(Watcher):
-    """Looks at a frame a second, and keeps each person's best views.
+    """Looks at a frame or two a second, and keeps each person's best views.
 
     Place says nothing across a cut, so a face is followed by its looks: by its pixels while they hardly change, which
     costs no embedding, and otherwise by its embedding.
     """
 
     every: Spacing = 1
-    views: PositiveInt = 5
+    views: PositiveInt = 8
     threshold: Cosine = 0.5
 
     def watch(self, frames: Iterable[list[View]], embed: Embed) -> list[Person]:
-        people: list[Person] = []
+        cast = _Cast(self.threshold)
         before: dict[Person, Floats] = {}  # those in the last frame, as they looked when last embedded
-        for views in frames:
+        for number, views in enumerate(frames):
             now: dict[Person, Floats] = {}
             changed = []
             for view in views:
@@ -118,16 +132,16 @@ class Tracks(Watcher):
                 if known and view.quality < known.views[-1].quality + _WORTH_ANOTHER:
                     now[known.seen(view)] = before[known]
                 else:
+                    view.mirrored = bool(number % 2)  # a network errs differently on a mirror image, at no cost
                     changed.append((view, pattern))
             embed([view for view, _ in changed])
             for view, pattern in changed:
-                if person := _nearest(people, list(now), view, self.threshold):
-                    self._pool(person.seen(view), view)
-                else:
-                    people.append(person := Person.of(view))
+                person, met = cast.join(view, taken=now)  # two faces in one frame are two people
+                if met:
+                    self._pool(person, view)
                 now[person] = pattern
             before = now
-        return people
+        return cast.people()
 
     def _pool(self, person: Person, view: View) -> None:
         person.views = sorted([*person.views, view], key=lambda each: -each.quality)[: self.views]

@@ -12,6 +12,7 @@ from sameone.media.stream import Unreadable, check_pixels
 
 _SLACK = 1.002  # 30 frames at 29.97 a second count as a second
 _MOST_UNREFERENCED = 16  # frames in a row
+_SMALL = 640 * 480
 _MOST_HELD = 1000  # packets
 _TURNS = {1: Image.Transpose.ROTATE_90, 2: Image.Transpose.ROTATE_180, 3: Image.Transpose.ROTATE_270}
 
@@ -23,6 +24,7 @@ def sampled(
     packets, coder = container.packets(track), track.codec_context
     if coder is not None:
         check_pixels(coder.width, coder.height)
+        every /= 2 if coder.width * coder.height <= _SMALL else 1  # its faces are poor, and its frames cheap
         if coder.name in ("h264", "hevc") and every * float(track.average_rate or 0) > _MOST_UNREFERENCED:
             coder.skip_frame = "NONREF"
     needed = _without_short_groups(packets, every * _SLACK) if every and not spans else packets

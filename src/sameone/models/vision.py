@@ -26,15 +26,17 @@ def compile_graph(path: Path, framing: Framing, precision: Precision, threads: i
     steps.input().tensor().set_element_type(engine.Type.u8).set_layout(engine.Layout("NHWC"))
     steps.input().model().set_layout(engine.Layout("NCHW"))
     scaling = steps.input().preprocess().convert_element_type(engine.Type.f32)
+    if framing.bgr:
+        scaling.reverse_channels()
     if any(framing.mean):
         scaling.mean(list(framing.mean)).scale(list(framing.deviation))
     return compiling.compiled(steps.build(), precision, threads)
 
 
-def runner(compiled: Any, framing: Framing) -> PictureNetwork:
+def runner(compiled: Any) -> PictureNetwork:
     """For one thread at a time."""
     request = compiled.create_infer_request()
-    return lambda pixels: request.infer([np.ascontiguousarray(pixels[..., ::-1] if framing.bgr else pixels)], True)
+    return lambda pixels: request.infer([np.require(pixels, requirements="CW")], share_inputs=True)
 
 
 @lru_cache(maxsize=8)
@@ -46,7 +48,7 @@ def _compiled(model: Model, precision: Precision, threads: int) -> Any:
 
 
 def picture_network(model: Model, precision: Precision = "float32", threads: int = 1) -> PictureNetwork:
-    return runner(_compiled(model, precision, threads), model.framing)
+    return runner(_compiled(model, precision, threads))
 
 
 def resolve(model: Model, precision: Precision) -> Precision:

@@ -121,7 +121,7 @@ def _engines_agree(path: Path, framing: Framing) -> bool:
     pixels = probes.faces(framing.size or 96)[: 2 if framing.size else 1]
     session, scaled = onnx_session(path), (pixels[..., :: -1 if framing.bgr else 1] - framing.mean) / framing.deviation
     expected = session.run(None, {session.get_inputs()[0].name: scaled.transpose(0, 3, 1, 2).astype(np.float32)})
-    found = vision.runner(vision.compile_graph(path, framing, "float32", 0), framing)(pixels).to_tuple()
+    found = vision.runner(vision.compile_graph(path, framing, "float32", 0))(pixels).to_tuple()
     return all(
         len(ours) == len(pixels) and np.linalg.norm(ours - theirs) <= 0.05 * np.linalg.norm(theirs) + 1e-4
         for ours, theirs in zip(found, expected, strict=True)

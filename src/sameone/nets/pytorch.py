@@ -125,7 +125,7 @@ class _Eager(Operations):
         x = self.masked(x) if earlier or later else x
         x = x.flatten(1, 2)[:, :, None] if len(layer.kernel) < 2 else x
         if layer.context:  # the same for every frame, so it is worked out once
-            weight, rest = weight.split([x.shape[1], 2 * x.shape[1]], 1)
+            weight, rest = torch.split(weight, [x.shape[1], 2 * x.shape[1]], 1)
             return F.conv2d(x, weight[..., None], bias) + F.conv2d(self.deviations(x.float()), rest[..., None])
         if earlier != later:
             x, earlier = F.pad(x, (earlier, later)), 0

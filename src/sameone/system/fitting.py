@@ -30,7 +30,7 @@ def gather(system: System, data: Data, work: Work) -> Evidence:
 
 
 def _extracted(key: str, extractor: Extractor, segments: list[Segment], work: Work) -> Appearances:
-    if work.memo is None or any(each.effect or each.degrade for each in segments):
+    if work.memo is None:
         return extractor.extract(segments, work)
     waiting, parts = {_identity(each): each for each in segments}, []
     for identities, found in work.memo.setdefault(key, []):
@@ -44,7 +44,13 @@ def _extracted(key: str, extractor: Extractor, segments: list[Segment], work: Wo
 
 def _identity(segment: Segment) -> tuple[object, ...]:
     content = segment.sound.content
-    settings = segment.channel, segment.spans, segment.several_people, segment.labels.get("source_type")
+    settings: tuple[object, ...] = (
+        segment.channel,
+        segment.spans,
+        segment.several_people,
+        segment.labels.get("source_type"),
+    )
+    settings += segment.effect, segment.degrade
     return segment.id, content if isinstance(content, str) else id(content), *settings
 
 

@@ -32,6 +32,7 @@ from sameone.system.base import SYSTEM_FILES, System
 from sameone.system.fitting import check_readable, fit_system, gather, without_evidence
 from sameone.system.kaldi import write_back_end
 from sameone.system.recipe import read_recipe, read_tracks
+from sameone.system.tracks import ByTrack
 from sameone.workflows.choosing import SystemChoice, choose_system, configured, system_for
 
 
@@ -200,6 +201,7 @@ def fit(
         named = track_of if (track_of := TRACK_OF[modality_of(data)]) in recipes else None
     system = configured(read_recipe(recipe, named), voice_model, face_model=face_model)
     fit_system(system, training, development, trials, work, described([dev] if dev else as_list(train)))
+    system = ByTrack.of({named or reading: system})
     if output is not None:
         system.save(output)
     return system
