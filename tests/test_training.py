@@ -26,7 +26,7 @@ from sameone.features.spectral import FrontEnd
 from sameone.models import probes, store
 from sameone.nets.presets import preset
 from sameone.nets.pytorch import SpeakerNet
-from sameone.training import config, loop, networks
+from sameone.training import config, faces, loop, networks
 from sameone.training.config import Augment, Stage, read_config
 from sameone.training.crops import Cropper
 from sameone.training.losses import Classifier
@@ -274,7 +274,7 @@ def test_an_output_that_holds_other_work_or_a_hostile_checkpoint_is_refused(peop
 @pytest.mark.parametrize("name", sorted(path.stem for path in config.FOLDER.glob("*.toml")))
 def test_every_shipped_config_builds_its_network(name):
     plan = read_config(name)
-    assert plan.start or networks.starting_point(plan).dimensions > 100
+    assert plan.start or (faces if faces.is_for_faces(plan) else networks).starting_point(plan).dimensions > 100
 
 
 def test_fine_tuning_starts_from_the_published_embeddings(campplus):

@@ -16,6 +16,7 @@ _OPTIONS = {
     "format_whitelist": "wav,w64,aiff,au,caf,flac,mp3,ogg,mov,matroska,avi,asf,aac,ac3,eac3,amr,wv,ape,flv,mpeg,mpegts",
     "protocol_whitelist": "none",
 }
+_NOT_MEDIA = "not a sound, picture or video file, or one that is cut off or damaged"
 _UNKNOWN_SIZE = 0x7FFF0000  # a recorder that writes to a pipe puts a size above this in the header
 
 
@@ -89,9 +90,11 @@ def opened(file: BinaryIO, faults: set[str]) -> Iterator[Container]:
     try:
         source = av.open(file, "r", container_options=_OPTIONS, metadata_errors="replace")
     except (av.FFmpegError, OSError) as error:
-        raise Unreadable(cut or "not a sound, picture or video file, or one that is cut off or damaged") from error
+        raise Unreadable(cut or _NOT_MEDIA) from error
     with source:
         container = Container(source, faults)
+        if container.sound is None and container.video is None:
+            raise Unreadable(cut or _NOT_MEDIA)
         if cut:
             container.broken(cut)
         yield container

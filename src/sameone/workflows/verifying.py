@@ -86,8 +86,6 @@ def _held(segment: Segment) -> set[Modality]:
     found = modalities(segment.sound)
     if segment.modality and segment.modality not in found:
         raise MediaError(segment.sound.name, f"it has no {_HELD[segment.modality]}")
-    if not found:
-        raise MediaError(segment.sound.name, "it has neither sound nor pictures")
     return {segment.modality} if segment.modality else found
 
 
