@@ -5,6 +5,7 @@ import sys
 import accuracy
 import back_ends
 import builtin
+import classical
 import faces
 import networks
 import voices
@@ -15,6 +16,7 @@ BENCHMARKS = (
     *(builtin.error_rates, builtin.left_out, builtin.speed),
     *(faces.photos, faces.videos, faces.long_video, faces.lfw, faces.real_clips, faces.degraded),
     *(networks.extraction, networks.training, networks.fine_tuning, networks.trained_int8, networks.streaming),
+    *(classical.passes, classical.scale, classical.recipes, classical.gains, classical.beside_kaldi),
     *(back_ends.plda, back_ends.evaluate, back_ends.normalisation, back_ends.flow),
 )
 

@@ -30,6 +30,12 @@ BUILT_IN = {
     "tracks": "face.watching:Tracks",
     "single-face": "face.watching:SingleFace",
     "running-identities": "face.watching:RunningIdentities",
+    "gmm": "gmm.extractor:GmmExtractor",
+    "cepstra": "features.cepstra:Cepstra",
+    "ivector": "gmm.vectors:IVector",
+    "supervector": "gmm.vectors:Supervector",
+    "factor-analysis": "gmm.jfa:FactorAnalysis",
+    "svm": "gmm.svm:Svm",
     "centre": "backend.transforms:Centre",
     "whiten": "backend.transforms:Whiten",
     "length-norm": "backend.transforms:LengthNorm",
@@ -50,6 +56,7 @@ BUILT_IN = {
     "stages": "calibration.calibrators:Stages",
     "caution": "calibration.caution:Caution",
     "weights": "calibration.calibrators:Weights",
+    "least-eer": "calibration.calibrators:LeastEer",
     "sum": "calibration.calibrators:Sum",
     "concatenation": "calibration.calibrators:Concatenation",
     "resnet": "nets.resnet:ResNet",
@@ -63,6 +70,7 @@ BUILT_IN = {
     "compact": "nets.compact:Compact",
     "pipeline": "system.pipeline:Pipeline",
     "fusion": "system.fusion:Fusion",
+    "selection": "system.selection:Selection",
     "by-track": "system.tracks:ByTrack",
 }
 _NAMES = {f"sameone.{place}": name for name, place in BUILT_IN.items()}

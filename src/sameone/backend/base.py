@@ -1,6 +1,6 @@
 """The two kinds of part that work on vectors."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -32,6 +32,14 @@ class Learner(Part):
             raise InputError(f"'{part_name(type(self))}' has no data to be fitted on")
         self.learn(data, dev)
         return self
+
+    def limits(self, survey: Appearances) -> dict[str, int]:
+        """The most that each of its sizes can be, on training rows with these labels and conditions."""
+        return {}
+
+    def settings_in_force(self) -> dict[str, Any]:
+        """Those that `limits` speaks of, which a wrapper takes from the part inside it."""
+        return self.settings()
 
     def learn(self, data: Appearances, dev: Appearances) -> None:
         """Sets the learned attributes from `data`, which is what `fit_on` names."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -41,6 +41,12 @@ class Normaliser(Scorer):
     @property
     def reads_dev(self) -> bool:
         return super().reads_dev or self.scorer.reads_dev
+
+    def limits(self, survey: Appearances) -> dict[str, int]:
+        return self.scorer.limits(survey)
+
+    def settings_in_force(self) -> dict[str, Any]:
+        return self.scorer.settings_in_force()
 
     def fit(self, train: Appearances, dev: Appearances | None = None) -> Self:
         self.scorer.fit(train, dev)

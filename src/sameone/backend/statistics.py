@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sameone.arrays import Floats, Indices
+from sameone.arrays import Flags, Floats, Indices
 from sameone.corpus.appearances import Appearances
 from sameone.errors import InputError
 
@@ -23,6 +23,11 @@ def group_means(vectors: Floats, groups: Indices) -> Floats:
         return vectors[np.argsort(groups)].astype(np.float64)
     sums = [vectors[rows].sum(axis=0, dtype=np.float64) for rows in group_rows(groups)]
     return np.stack(sums) / counts[:, None]
+
+
+def well_recorded(speakers: Indices, least: int) -> Flags:
+    """The rows of those who have at least this many."""
+    return np.bincount(speakers)[speakers] >= least
 
 
 def scatter(vectors: Floats, means: Floats, groups: Indices | None = None) -> Floats:

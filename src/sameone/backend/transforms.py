@@ -6,7 +6,16 @@ import numpy as np
 
 from sameone.arrays import Floats
 from sameone.backend.base import Count, Share, Transform
-from sameone.backend.statistics import SpeakerStatistics, covariance, diagonalise, matrix_power, scatter, shrunk
+from sameone.backend.statistics import (
+    SpeakerStatistics,
+    covariance,
+    diagonalise,
+    group_means,
+    matrix_power,
+    scatter,
+    shrunk,
+    well_recorded,
+)
 from sameone.corpus.appearances import Appearances, check_conditions
 from sameone.parts import learned
 
@@ -86,6 +95,9 @@ class Lda(Affine):
     dimensions: Count = 150
     shrinkage: Share | None = None
 
+    def limits(self, survey: Appearances) -> dict[str, int]:
+        return {"dimensions": int(survey.speakers().max())}
+
     def learn(self, data: Appearances, dev: Appearances) -> None:
         speakers = SpeakerStatistics.of(data)
         mean = np.average(speakers.means, axis=0, weights=speakers.counts)
@@ -98,12 +110,29 @@ class Nap(Transform):
     """Removes the directions in which one speaker's segments differ most."""
 
     rank: Count = 50
+    least_recordings: Count = 2  # of a speaker whom it learns from
     directions_: Floats = learned()
 
+    def limits(self, survey: Appearances) -> dict[str, int]:
+        counts = np.bincount(survey.speakers())
+        return {"rank": int(np.sum(counts[counts >= self.least_recordings] - 1))}
+
     def learn(self, data: Appearances, dev: Appearances) -> None:
-        values, axes = np.linalg.eigh(SpeakerStatistics.of(data).within_scatter)
-        varying = np.count_nonzero(values > 1e-10 * values[-1])
-        self.directions_ = axes[:, ::-1][:, : min(self.rank, varying, len(axes) - 1)].astype(np.float32)
+        data, size = data[well_recorded(data.speakers(), self.least_recordings)], data.vectors.shape[1]
+        if len(data) >= size:
+            speakers = data.speakers()
+            values, axes = np.linalg.eigh(scatter(data.vectors, group_means(data.vectors, speakers), speakers))
+            kept = np.flatnonzero(values > 1e-10 * values[-1])[::-1][: min(self.rank, size - 1)]
+            self.directions_ = axes[:, kept].astype(np.float32)
+        elif len(data):  # supervectors are far longer than they are many, so the smaller product is decomposed
+            varying = data.vectors - group_means(data.vectors, data.speakers()).astype(np.float32)[data.speakers()]
+            from scipy.linalg import eigh
+
+            values, axes = eigh(varying @ varying.T, subset_by_index=(max(0, len(data) - self.rank), len(data) - 1))
+            kept = np.flatnonzero(values > 1e-5 * values[-1])[::-1]
+            self.directions_ = unit_rows(axes[:, kept].T @ varying).T
+        else:
+            self.directions_ = np.zeros((size, 0), np.float32)
 
     def apply(self, data: Appearances) -> Appearances:
         return data.with_vectors(data.vectors - data.vectors @ self.directions_ @ self.directions_.T)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from itertools import product
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from sameone.calibration.logistic import Logistic
 from sameone.calibration.scores import Scores
 from sameone.corpus.appearances import check_conditions
 from sameone.errors import InputError
-from sameone.metrics.detection import pool_adjacent_violators
+from sameone.metrics.detection import Ranking, pool_adjacent_violators
 from sameone.parts import learned
 
 
@@ -54,6 +55,25 @@ class Weights(Calibrator):
             raise InputError(f"{len(weights)} weights were given for {systems} systems")
         present = ~np.isnan(scores.values) @ weights
         return np.nan_to_num(scores.values) @ weights * weights.sum() / np.where(present > 0, present, np.nan)
+
+
+class LeastEer(Calibrator):
+    """A weighted mean whose weights, in steps of 0.05, give the least EER. It is not an LLR until a next stage."""
+
+    bounded: bool = False
+    weights_: Weights = learned()
+
+    def learn(self, scores: Scores, targets: Flags) -> None:
+        systems = scores.values.shape[1]
+        if systems > 3:
+            raise InputError("`least-eer` searches the weights of three systems at most; use `logistic`")
+        steps = (each for each in product(range(21), repeat=systems) if sum(each) == 20)
+        # Of equals, the most even comes first. A weight must be positive, for the trials that lack the other systems.
+        tried = [Weights(weights=tuple(max(step / 20, 1e-6) for step in each)) for each in sorted(steps, key=max)]
+        self.weights_ = min(tried, key=lambda each: Ranking(each.map(scores), targets).curve().eer())
+
+    def map(self, scores: Scores) -> Floats:
+        return self.weights_.map(scores)
 
 
 class Sum(Calibrator):

@@ -34,6 +34,7 @@ def run(
     dev: Annotated[Path | None, Option(metavar="DIR", help="A NIST package with keys, to calibrate on.")] = None,
     train: options.Train = None,
     track: Annotated[list[str] | None, Option(metavar="NAME", help="Only this track. Repeatable.")] = None,
+    small: options.Small = False,
     protocol: options.Protocol = None,
     voice_model: options.VoiceModel = None,
     face_model: options.FaceModel = None,
@@ -51,6 +52,7 @@ def run(
             dev=dev,
             train=train or (),
             tracks=track or (),
+            small=small,
             protocol=protocol,
             voice_model=voice_model,
             face_model=face_model,
@@ -60,6 +62,7 @@ def run(
             progress=progress,
         )
     _show_output(result, as_json)
+    list_files("Sizes that --small changed", result["small"])
     list_files("Tracks left out", result["skipped_tracks"])
     list_files("Files that gave only a part of their evidence", result["partial"])
     list_files("Files left out of fitting", result["left_out_of_fitting"])
@@ -76,6 +79,7 @@ def fit(
     enrollment: options.Enrollment = None,
     labels: options.Labels = None,
     track: Annotated[str | None, Option(metavar="NAME", help="audio, visual or audio-visual.")] = None,
+    small: options.Small = False,
     voice_model: options.VoiceModel = None,
     face_model: options.FaceModel = None,
     precision: options.Precision = "auto",
@@ -94,6 +98,7 @@ def fit(
             enrollment=enrollment,
             labels=labels or (),
             track=track,
+            small=small,
             voice_model=voice_model,
             face_model=face_model,
             precision=precision,
@@ -111,6 +116,7 @@ def score(
     output: options.Output,
     enrollment: options.Enrollment = None,
     num_utts: Annotated[Path | None, Option(help="Kaldi's counts, for models that are averages already.")] = None,
+    protocol: Annotated[str | None, Option(metavar="NAME", help="For an .ndx list: sre08 or sre10.")] = None,
     voice_model: options.VoiceModel = None,
     face_model: options.FaceModel = None,
     precision: options.Precision = "auto",
@@ -127,6 +133,7 @@ def score(
             output,
             enrollment=enrollment,
             num_utts=num_utts,
+            protocol=protocol,
             voice_model=voice_model,
             face_model=face_model,
             precision=precision,

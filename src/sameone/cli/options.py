@@ -18,6 +18,7 @@ Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="Cores to use; a
 Vad = Annotated[Literal["builtin", "energy", "webrtc", "silero", "none"] | None, Option(help="The speech detector.")]
 Train = Annotated[list[str] | None, Option(metavar="DATA", help="Labelled training data. Repeat for more.")]
 Reference = Annotated[list[str] | None, Option(metavar="DATA", help="Labelled media to calibrate on. Repeatable.")]
-Enrollment = Annotated[Path | None, Option(help="Each model's segments: NIST's model key, or Kaldi's spk2utt.")]
+Enrollment = Annotated[Path | None, Option(help="Each model's segments: a model key, a .trn list, or spk2utt.")]
 Labels = Annotated[list[Path] | None, Option(help="Each segment's speaker: utt2spk, or a segment key. Repeatable.")]
+Small = Annotated[bool, Option("--small", help="Use the recipe's smaller sizes.")]
 Protocol = Annotated[str | None, Option(metavar="NAME", help="Priors and partitions, such as sre24-audio or voxceleb.")]

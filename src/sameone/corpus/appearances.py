@@ -89,8 +89,27 @@ class Appearances:
 
     def searched(self) -> "Appearances":
         """The rows to look for a person in: where a channel was split into voices, those stand in for it."""
-        mixed = self.columns.get("mixed", np.zeros(0)) == 1
-        return self[~mixed] if mixed.any() else self
+        passed = (self.columns.get("mixed", np.zeros(len(self))) == 1) | (self.columns.get("part", 0) > 0)
+        return self[~passed] if passed.any() else self
+
+    def enrolling(self, rows: Indices) -> tuple[Indices, Indices]:
+        """In place of each of these rows, the parts that follow it, if it has any; and how many rows each became."""
+        wholes = np.flatnonzero(np.append(self.columns.get("part", np.zeros(len(self))) <= 0, True))
+        parts = wholes[np.searchsorted(wholes, rows, "right")] - rows - 1
+        counts = np.maximum(parts, 1)
+        return np.repeat(rows + (parts > 0) - np.cumsum(counts) + counts, counts) + np.arange(counts.sum()), counts
+
+    def of_group(self, conditions: Mapping[str, str]) -> "Appearances":
+        """The rows that meet the conditions, less any that would leave under a tenth of the people, or only one."""
+        found = self
+        for name, value in conditions.items():
+            people, wanted = (
+                np.where(found.text("subject") == "", found.ids, found.text("subject")),
+                found.text(name) == value,
+            )
+            if not wanted.all() and len(np.unique(people[wanted])) >= max(2, len(np.unique(people)) / 10):
+                found = found[wanted]
+        return found
 
     def rows_of(self, ids: Sequence[str] | Array) -> tuple[Indices, Indices]:
         """The first row and the number of rows for each id. An id that is absent has none."""

@@ -97,7 +97,7 @@ def with_labels(found: Appearances, labels: Mapping[str, Mapping[str, str]]) -> 
     columns = {}
     for name in sorted({name for row in rows for name in row}):
         pairs = zip(rows, found.text(name).tolist(), strict=True)
-        columns[name] = np.array([row.get(name, old) for row, old in pairs], str)
+        columns[name] = np.array([row.get(name) or old for row, old in pairs], str)
     return found.with_columns(**columns)
 
 

@@ -44,6 +44,13 @@ class Trials:
         targets = None if self.targets is None else self.targets[chosen]
         return replace(self, model_index=self.model_index[chosen], test_index=self.test_index[chosen], targets=targets)
 
+    def compacted(self) -> "Trials":
+        """Without the models and tests that are in no trial."""
+        (models, model_index), (tests, test_index) = (
+            np.unique(each, return_inverse=True) for each in (self.model_index, self.test_index)
+        )
+        return Trials([self.models[each] for each in models], self.tests[tests], model_index, test_index, self.targets)
+
     def enrollment_ids(self) -> list[str]:
         return list(dict.fromkeys(name for model in self.models for name in model))
 

@@ -10,6 +10,7 @@ import polars as pl
 from sameone.corpus.evaluation import TRACKS, Track, Trials
 from sameone.corpus.listing import Locator, labels_of, read_segment_table
 from sameone.corpus.segments import Segment, Spans, checked_spans
+from sameone.corpus.sre10 import read_training_list
 from sameone.corpus.tables import numbers, read_table, read_text, require
 from sameone.corpus.trials import TrialTable, align, numbered, read_trials
 from sameone.errors import InputError, examples
@@ -61,7 +62,9 @@ def model_key_of(root: Path) -> Path:
 
 
 def read_enrollment(path: Path) -> dict[str, list[str]]:
-    """The segments of each model, from NIST's model key or Kaldi's `spk2utt`."""
+    """The segments of each model, from NIST's model key, Kaldi's `spk2utt`, or from a `.trn` list."""
+    if path.suffix.lower() == ".trn":
+        return read_training_list(path)
     if path.name.lower().startswith("spk2utt"):
         return {model: rest for model, *rest in map(str.split, filter(str.strip, read_text(path).splitlines())) if rest}
     table = read_table(path, ("modelid", "segmentid", "segment"), lambda cells: len(cells) == 2)

@@ -25,6 +25,11 @@ class Segment:
     degrade: Callable[[Any, float], Any] | None = None  # likewise on a picture, given the pixels between the eyes
     modality: Modality | None = None  # if only the one is to be looked for
 
+    def identity(self) -> tuple[object, ...]:
+        """Equal for segments that give the same signal."""
+        content = self.sound.content if isinstance(self.sound.content, str) else id(self.sound.content)
+        return content, self.channel, self.spans, self.labels.get("source_type"), self.effect, self.degrade
+
 
 def parse_channel(text: str | int) -> int:
     """A channel's number from 1, given as a number, as NIST's A or B, or as left or right."""

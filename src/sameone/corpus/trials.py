@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from sameone.arrays import Array, Flags, Floats, Indices
+from sameone.corpus import sre10
 from sameone.corpus.evaluation import Track, Trials
 from sameone.corpus.tables import numbers, read_table, require
 from sameone.errors import InputError
@@ -35,7 +36,7 @@ _RECORDS = {
     14: [*_KEYED, "scored", *(f"condition_{number}" for number in range(1, 10))],
 }
 
-Style = Literal["nist", "kaldi", "voxceleb"]
+Style = Literal["nist", "kaldi", "voxceleb", "index"]
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,14 @@ class TrialTable:
         column = pl.Series(heading, scores)
         table = self.rows.select(self.id_columns)
         table = table.insert_column(0 if self.style == "voxceleb" else table.width, column)
-        nist = self.style == "nist"
+        self._write(table, path, nist=self.style in ("nist", "index"))
+
+    def write_records(self, llrs: Floats, path: Path, protocol: str, threshold: float) -> None:
+        """An SRE08 or SRE10 submission, for an `.ndx` list."""
+        self._write(sre10.records(self.path, self.rows, pl.Series("llr", llrs), protocol, threshold), path, nist=False)
+
+    @staticmethod
+    def _write(table: pl.DataFrame, path: Path, nist: bool) -> None:
         with new_file(path) as draft:
             table.write_csv(
                 draft,
@@ -131,13 +139,16 @@ def read_trials(path: Path, holding: Literal["trials", "key", "scores"] = "trial
     def is_row(cells: list[str]) -> bool:
         valued = len(cells) == 3 and (_is_value(cells[0]) or _is_value(cells[2]))
         record = len(cells) in _RECORDS and _is_value(cells[-1 if len(cells) < 10 else 3])
-        return valued or record or (len(cells) == 2 and holding == "trials")
+        indexed = len(cells) == 3 and cells[1].lower() in ("m", "f") and bool(sre10.SIDED_FILE.fullmatch(cells[2]))
+        return valued or record or indexed or (len(cells) == 2 and holding == "trials")
 
     rows = read_table(path, _KNOWN, is_row, compact=True)
     if rows.is_empty():
         raise InputError(f"{path}: holds no trials")
     style: Style = "nist"
-    if rows.columns == ["0", "1", "2"][: rows.width]:
+    if rows.columns == ["0", "1", "2"] and sre10.SIDED_FILE.fullmatch(rows["2"][0] or ""):
+        rows, style = sre10.index_rows(rows), "index"
+    elif rows.columns == ["0", "1", "2"][: rows.width]:
         style = "voxceleb" if rows.width == 3 and _value_comes_first(rows, holding) else "kaldi"
         value = "llr" if holding == "scores" else "targettype"
         names = [value, "modelid", "segmentid"] if style == "voxceleb" else ["modelid", "segmentid", value]
@@ -210,10 +221,17 @@ def numbered_column(column: pl.Series) -> tuple[list[str], Indices]:
     return names.to_list(), place[column.to_physical().to_numpy()]
 
 
-def numbered(table: TrialTable, enrollment: Mapping[str, Sequence[str]] | None = None) -> Trials:
-    """The trials for a system. A model that `enrollment` does not name is one segment, whose id it bears."""
+def numbered(table: TrialTable, enrollment: Mapping[str, Sequence[str]] | None = None, sided: bool = False) -> Trials:
+    """The trials for a system. A model that `enrollment` does not name is one segment, whose id it bears.
+
+    If `sided`, a test's id ends in its side, as in `abcde:b`.
+    """
     models, model_index = numbered_column(table.rows["modelid" if "modelid" in table.id_columns else "imageid"])
-    tests, test_index = numbered_column(table.rows["segmentid"])
+    tests, test_index = numbered_column(
+        table.rows.select(pl.concat_str("segmentid", "side", separator=":")).to_series()
+        if sided
+        else table.rows["segmentid"]
+    )
     members = [(enrollment or {}).get(model, [model]) for model in models]
     if table.track == "audio-visual":
         images, image_index = numbered_column(table.rows["imageid"])

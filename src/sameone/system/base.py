@@ -15,9 +15,11 @@ from sameone.calibration.base import Calibrator
 from sameone.calibration.scores import Scores, Side
 from sameone.corpus.appearances import Appearances
 from sameone.corpus.evaluation import MODALITIES, TRACKS, Track, Trials
+from sameone.corpus.segments import Segment
 from sameone.errors import InputError
 from sameone.media.contents import Modality
 from sameone.parts import Part, learned
+from sameone.runtime.work import Work
 from sameone.storage.files import new_folder
 from sameone.voice.base import Extractor
 
@@ -34,6 +36,11 @@ class Outcome:
     enroll: Side
     test: Side  # the appearance that matched best
 
+    @classmethod
+    def blank(cls, count: int, *columns: Mapping[str, Array]) -> "Outcome":
+        sides = (Side(each, np.zeros(count, np.int32)) for each in columns)
+        return cls(np.full(count, np.nan), np.full(count, np.nan, np.float32), *sides)
+
 
 @dataclass(frozen=True)
 class Development:
@@ -44,6 +51,10 @@ class Development:
     targets: Flags
     people: Mapping[str, Indices]
     subjects: Array  # each person's label
+
+    def __getitem__(self, rows: Flags) -> "Development":
+        people = {side: numbers[rows] for side, numbers in self.people.items()}
+        return replace(self, trials=self.trials[rows].compacted(), targets=self.targets[rows], people=people)
 
     def folds(self, count: int) -> Iterator[tuple[Flags, Flags, Array]]:
         """The trials to fit on, the trials to score, and the subjects left out.
@@ -104,8 +115,25 @@ class System(Part):
     def tracks(self) -> "dict[Track, System]":
         return {track: self for track, needed in MODALITIES.items() if self.modalities == set(needed)}
 
+    def children(self) -> "Sequence[System]":
+        """The systems that it is made of."""
+        return ()
+
     def extractors(self) -> list[Extractor]:
-        raise NotImplementedError
+        return [extractor for system in self.children() for extractor in system.extractors()]
+
+    def shortfalls(self, train: Sequence[Segment], work: Work) -> Iterator[tuple[str, int, int]]:
+        """The sizes that the training data cannot support: the setting, the most that it can be, and what it is."""
+        for system in self.children():
+            yield from system.shortfalls(train, work)
+
+    def cross_validate(self, scores: Scores, dev: Development) -> Floats:
+        """Fits the calibrator, and gives each dev trial's LLR from a fit without its people."""
+        assert self.calibrator
+        llrs = np.full(len(scores), np.nan)
+        for scored, calibrator in cross_validated(self.calibrator, scores, dev, self.folds):
+            llrs[scored] = calibrator.apply(scores[scored])
+        return llrs
 
     def fit(self, train: Evidence, in_domain: Evidence, dev: Development | None) -> Outcome | None:
         """Fits everything after the extractors. Returns the outcome on the dev trials, cross-validated by speaker.

@@ -1,6 +1,7 @@
 """Runs a system's extractors over data, and fits the system on what they find."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,41 +18,31 @@ from sameone.system.pairing import pair_up
 from sameone.voice.base import Extractor
 
 
-def gather(system: System, data: Data, work: Work) -> Evidence:
+def gather(system: System, data: Data, work: Work, training: bool = False) -> Evidence:
     """Extractors that are alike run once. Embeddings stand in for the output of every extractor."""
     extractors = {extractor.fingerprint(): extractor for extractor in system.extractors()}
     if isinstance(data, Appearances):
         return dict.fromkeys(extractors, data)
     labels = {segment.id: segment.labels for segment in data}
     return {
-        key: with_labels(_extracted(key, each, open_to(data, each.modality), work), labels)
+        key: with_labels(_extracted(key, each, open_to(data, each.modality), work, training), labels)
         for key, each in extractors.items()
     }
 
 
-def _extracted(key: str, extractor: Extractor, segments: list[Segment], work: Work) -> Appearances:
+def _extracted(key: str, extractor: Extractor, segments: list[Segment], work: Work, training: bool) -> Appearances:
+    if training and (rows := extractor.extract_training(segments, work)) is not None:
+        return rows
     if work.memo is None:
         return extractor.extract(segments, work)
-    waiting, parts = {_identity(each): each for each in segments}, []
+    waiting, parts = {(each.id, each.several_people, each.identity()): each for each in segments}, []
     for identities, found in work.memo.setdefault(key, []):
         if known := [waiting.pop(each).id for each in identities & waiting.keys()]:
             parts.append(found.only(known))
     if waiting or not parts:
         parts.append(extractor.extract(list(waiting.values()), work))
         work.memo[key].append((set(waiting), parts[-1]))
-    return Appearances.join(parts)
-
-
-def _identity(segment: Segment) -> tuple[object, ...]:
-    content = segment.sound.content
-    settings: tuple[object, ...] = (
-        segment.channel,
-        segment.spans,
-        segment.several_people,
-        segment.labels.get("source_type"),
-    )
-    settings += segment.effect, segment.degrade
-    return segment.id, content if isinstance(content, str) else id(content), *settings
+    return parts[0] if len(parts) == 1 else Appearances.join(parts)
 
 
 def without_evidence(*gathered: Evidence) -> dict[str, str]:
@@ -74,6 +65,17 @@ def check_readable(evidence: Evidence, what: str) -> None:
         if len(found.unreadable) > total / 100:
             causes = examples(f"{name} ({why})" for name, why in found.unreadable.items())
             raise InputError(f"{len(found.unreadable):,} of the {total:,} {what} cannot be read: {causes}")
+
+
+def _check_sizes(system: System, train: Data, work: Work) -> None:
+    if not isinstance(train, Appearances) and (shortfalls := sorted(system.shortfalls(train, work), reverse=True)):
+        sizes = ", ".join(
+            f"{name} = {most} (not {asked})"
+            for name, (most, asked) in {name: rest for name, *rest in shortfalls}.items()
+        )
+        raise InputError(
+            f"there is too little training data for this recipe; these sizes would fit: {sizes}. Try --small"
+        )
 
 
 def _fit_extractors(extractors: Iterable[Extractor], train: Data, work: Work) -> None:
@@ -114,8 +116,13 @@ def fit_system(
     given = [data for data in (train, dev) if data is not None]
     if not given:
         raise InputError("fitting needs training or dev data")
+    work = work if work.memo is not None else replace(work, memo={})
+    _check_sizes(system, given[0], work)
     _fit_extractors(system.extractors(), given[0], work)
-    gathered = [gather(system, data, work) for data in given]
+    gathered = [
+        gather(system, data, work, training=data is not given[-1] or not (trials or system.calibrated))
+        for data in given
+    ]
     for evidence in gathered:
         check_readable(evidence, "files to fit on")
     lacking, subjects = without_evidence(*gathered), subjects_of(given[-1])

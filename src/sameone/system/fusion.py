@@ -1,6 +1,7 @@
 """A system that combines whole systems."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
 
@@ -8,13 +9,12 @@ import numpy as np
 from pydantic import Field
 
 from sameone.calibration.base import Calibrator
-from sameone.calibration.calibrators import Sum, Weights
+from sameone.calibration.calibrators import LeastEer, Sum, Weights
 from sameone.calibration.logistic import Logistic
 from sameone.calibration.scores import Scores
 from sameone.corpus.evaluation import Trials
 from sameone.errors import InputError
-from sameone.system.base import Development, Evidence, Outcome, System, cross_validated
-from sameone.voice.base import Extractor
+from sameone.system.base import Development, Evidence, Outcome, System
 
 
 class Fusion(System):
@@ -25,19 +25,18 @@ class Fusion(System):
 
     @property
     def calibrated(self) -> bool:
-        return not isinstance(self.calibrator, Sum | Weights) or all(system.calibrated for system in self.systems)
+        return not isinstance(self.calibrator, LeastEer | Sum | Weights) or all(
+            system.calibrated for system in self.systems
+        )
 
-    def extractors(self) -> list[Extractor]:
-        return [extractor for system in self.systems for extractor in system.extractors()]
+    def children(self) -> Sequence[System]:
+        return self.systems
 
     def fit(self, train: Evidence, in_domain: Evidence, dev: Development | None) -> Outcome | None:
         outcomes = [outcome for system in self.systems if (outcome := system.fit(train, in_domain, dev))]
         if dev is None:
             raise InputError("a fusion needs trials with a key to be fitted on")
-        scores, values = _stacked(outcomes), np.full(len(dev.trials), np.nan)
-        for scored, calibrator in cross_validated(self.calibrator, scores, dev, self.folds):
-            values[scored] = calibrator.apply(scores[scored])
-        return replace(outcomes[0], values=values)
+        return replace(outcomes[0], values=self.cross_validate(_stacked(outcomes), dev))
 
     def score(self, evidence: Evidence, trials: Trials) -> Outcome:
         outcomes = [system.score(evidence, trials) for system in self.systems]

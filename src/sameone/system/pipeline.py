@@ -1,7 +1,7 @@
 """A system of one extractor, its transforms, a scorer and a calibrator."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,9 +12,12 @@ from sameone.backend.scorers import Cosine
 from sameone.backend.statistics import group_means
 from sameone.calibration.scores import Scores, Side
 from sameone.corpus.appearances import Appearances, check_same_model
+from sameone.corpus.data import open_to
 from sameone.corpus.evaluation import Trials
+from sameone.corpus.segments import Segment
 from sameone.errors import InputError
 from sameone.parts import learned
+from sameone.runtime.work import Work
 from sameone.system.base import Development, Evidence, Outcome, System, cross_validated
 from sameone.system.looks import Looks, score_pairs
 from sameone.voice.base import Extractor
@@ -60,6 +63,14 @@ class Pipeline(System):
     def extractors(self) -> list[Extractor]:
         return [self.extractor]
 
+    def shortfalls(self, train: Sequence[Segment], work: Work) -> Iterator[tuple[str, int, int]]:
+        if (survey := self.extractor.survey(open_to(train, self.extractor.modality), work)) is not None:
+            for part in (self.extractor, *self.transforms, self.scorer):
+                asked = part.settings_in_force() if isinstance(part, Learner) else part.settings()
+                yield from (
+                    (name, most, asked[name]) for name, most in part.limits(survey).items() if asked[name] > most
+                )
+
     def fit(self, train: Evidence, in_domain: Evidence, dev: Development | None) -> Outcome | None:
         if self.extractor.modality == "face" and not len(train[self.extractor.fingerprint()]):
             train = in_domain  # an evaluation's training sets hold only sound
@@ -76,7 +87,7 @@ class Pipeline(System):
         shared = np.isin(training.text("subject"), dev.subjects).any()
         if any(shared or part.reads_dev for part in learners):
             looks = self._held_out(looks, known, dev, training, labelled)
-        outcome = _blank(len(known), looks.scores.enroll.columns, looks.scores.test.columns)
+        outcome = Outcome.blank(len(known), looks.scores.enroll.columns, looks.scores.test.columns)
         _record(outcome, np.flatnonzero(known), *looks.combined(None))
         if self.calibrator:
             best = Scores(outcome.values[:, None].copy(), outcome.enroll, outcome.test)
@@ -105,7 +116,7 @@ class Pipeline(System):
 
     def score(self, evidence: Evidence, trials: Trials) -> Outcome:
         prepared = self._prepare(self._found(evidence), trials)
-        outcome = _blank(len(trials), prepared.model_columns, prepared.test_columns)
+        outcome = Outcome.blank(len(trials), prepared.model_columns, prepared.test_columns)
         for start in range(0, len(trials), _TRIALS_AT_ONCE):
             known, looks = prepared.looks(trials[slice(start, start + _TRIALS_AT_ONCE)])
             _record(outcome, start + np.flatnonzero(known), *looks.combined(self.calibrator))
@@ -133,7 +144,8 @@ class Pipeline(System):
         enrolled, owners = np.unique(owners, return_inverse=True)
         model_row = np.full(len(trials.models), -1, np.int32)
         model_row[enrolled] = np.arange(len(enrolled))
-        samples, tests = found[rows[present > 0]], found.searched()
+        rows, samples_each = found.enrolling(rows[present > 0])
+        samples, tests, owners = found[rows], found.searched(), np.repeat(owners, samples_each)
         start, count = tests.rows_of(trials.tests)
         if not len(samples) or not count.any():
             return _Prepared(self.scorer, samples.vectors, tests.vectors, {}, {}, model_row, start, 0 * count)
@@ -173,11 +185,6 @@ def _of_models(samples: Appearances, owners: Indices) -> dict[str, Array]:
         elif values.dtype.kind == "f" and values.ndim == 1 and name not in ("start", "end"):
             columns[name] = np.bincount(owners, values * seconds) / np.bincount(owners, seconds)
     return columns
-
-
-def _blank(count: int, *columns: Mapping[str, Array]) -> Outcome:
-    sides = (Side(each, np.zeros(count, np.int32)) for each in columns)
-    return Outcome(np.full(count, np.nan), np.full(count, np.nan, np.float32), *sides)
 
 
 def _record(outcome: Outcome, places: Indices, values: Floats, best: Scores) -> None:

@@ -10,7 +10,6 @@ from sameone.corpus.evaluation import Track, Trials
 from sameone.errors import InputError
 from sameone.system.base import Evidence, Outcome, System
 from sameone.system.fusion import Fusion
-from sameone.voice.base import Extractor
 
 
 class ByTrack(System):
@@ -31,8 +30,8 @@ class ByTrack(System):
     def tracks(self) -> dict[Track, System]:
         return self.systems
 
-    def extractors(self) -> list[Extractor]:
-        return [extractor for system in self.systems.values() for extractor in system.extractors()]
+    def children(self) -> list[System]:
+        return list(self.systems.values())
 
     def score(self, evidence: Evidence, trials: Trials) -> Outcome:
         return next(iter(self.systems.values())).score(evidence, trials)

@@ -23,6 +23,14 @@ class Extractor(Part):
         """Learns from segments that each hold one person. Most extractors need not."""
         return self
 
+    def survey(self, segments: Sequence[Segment], work: Work) -> Appearances | None:
+        """For an extractor that is trained: its training rows, without vectors, so that sizes can be checked first."""
+        return None
+
+    def limits(self, survey: Appearances) -> dict[str, int]:
+        """The most that each of its sizes can be."""
+        return {}
+
     def adopt(self, found: Appearances) -> None:
         """Takes the place of `fit` when the system is fitted on embeddings."""
 
@@ -32,6 +40,10 @@ class Extractor(Part):
     def extract(self, segments: Sequence[Segment], work: Work) -> Appearances:
         """Rows in the order of the segments. A segment with no row is listed under `empty` or `unreadable`."""
         raise NotImplementedError
+
+    def extract_training(self, segments: Sequence[Segment], work: Work) -> Appearances | None:
+        """For an extractor whose training rows are not those of `extract`."""
+        return None
 
 
 class NetworkExtractor(Extractor):

@@ -27,7 +27,8 @@ _FEWEST_FRAMES = 20  # a network's deviation over time needs a few outputs
 _MARGIN = 5  # frames kept on each side of speech
 _SILENT = 1e-9  # a frame's energy, well under one step of 24-bit sound
 _STANDARD = FrontEnd()
-_NARROW_SOURCES = {"cts": True, "telephone": True, "pstn": True, "narrow": True, "afv": False, "wide": False}
+_NARROW_SOURCES = dict.fromkeys(("cts", "telephone", "pstn", "narrow"), True)
+_NARROW_SOURCES |= dict.fromkeys(("afv", "microphone", "interview", "wide"), False)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from sameone.metrics.scoring import check_key
 from sameone.runtime.work import Precision, Progress, Work
 from sameone.system.base import System
 from sameone.system.fitting import fit_system
-from sameone.system.recipe import read_recipe, read_tracks
+from sameone.system.recipe import read_recipe, read_tracks, small_sizes
 from sameone.system.tracks import ByTrack
 from sameone.workflows.choosing import choose_system, configured
 from sameone.workflows.evaluating import trial_people
@@ -59,6 +59,7 @@ def run(
     dev: Place | None = None,
     train: Place | Sequence[Place] = (),
     tracks: str | Sequence[str] = (),
+    small: bool = False,
     protocol: str | None = None,
     voice_model: str | None = None,
     face_model: str | None = None,
@@ -72,7 +73,7 @@ def run(
     Unless `tracks` are named, those after the first are left out, and listed, if a model or a file for them is missing.
     Without `dev`, the recipe `default` uses the installed models' own calibration wherever `train` cannot fit a track.
     """
-    recipes, work = read_tracks(recipe), Work(jobs, precision, progress, device, memo={})
+    recipes, work = read_tracks(recipe, small), Work(jobs, precision, progress, device, memo={})
     configured(ByTrack.of(recipes), voice_model, face_model=face_model)
     check_output(Path(output))
     named, offered = [checked_track(str(name)) for name in as_list(tracks)], tracks_of(Path(evaluation))
@@ -112,6 +113,7 @@ def run(
     facts = {
         "system": system.fingerprint(),
         "reference": system.reference_,
+        "small": small_sizes(recipe) if small else {},
         "skipped_tracks": skipped,
         "no_evidence": {name: why for each in results for name, why in each.no_evidence.items()},
         "partial": {name: why for each in results for name, why in each.partial.items()},

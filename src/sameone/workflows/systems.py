@@ -1,12 +1,13 @@
 """Fits a recipe, scores trial lists with the result, and hands it to Kaldi."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from sameone.arrays import Floats
+from sameone.corpus import sre10
 from sameone.corpus.appearances import Appearances
 from sameone.corpus.data import (
     Data,
@@ -21,11 +22,14 @@ from sameone.corpus.data import (
     subjects_of,
 )
 from sameone.corpus.evaluation import TRACK_OF, Track, Trials, checked_track
-from sameone.corpus.listing import folded
+from sameone.corpus.listing import folded, walk
 from sameone.corpus.nist import Package, is_package, model_key_of, read_enrollment
+from sameone.corpus.segments import Segment, parse_channel
 from sameone.corpus.tables import numbers, read_table
 from sameone.corpus.trials import TrialTable, numbered, read_trials
 from sameone.errors import InputError, examples
+from sameone.metrics.partitions import selected
+from sameone.metrics.protocols import find_protocol
 from sameone.runtime.work import Precision, Progress, Work
 from sameone.storage.files import check_new_file, check_new_folder
 from sameone.system.base import SYSTEM_FILES, System
@@ -56,6 +60,7 @@ def _matched(trials: Trials, data: Data, where: Path) -> tuple[Trials, Data]:
 
     Lists name a file with or without its extension, and Kaldi writes VoxCeleb's slashes as dashes.
     """
+    data = data if isinstance(data, Appearances) else [*data, *_sides(trials, data)]
     ids = ids_of(data) + ([*data.empty, *data.unreadable] if isinstance(data, Appearances) else [])
     tests = trials.tests.tolist()
     if unknown := {*trials.enrollment_ids(), *tests}.difference(ids):
@@ -77,6 +82,17 @@ def _matched(trials: Trials, data: Data, where: Path) -> tuple[Trials, Data]:
     return trials, [replace(segment, several_people=segment.id in tested) for segment in data if segment.id in needed]
 
 
+def _sides(trials: Trials, segments: Sequence[Segment]) -> Iterator[Segment]:
+    """A segment for each `file:a` and `file:b` that the trials name."""
+    named = {name for name in (*trials.enrollment_ids(), *trials.tests.tolist()) if name[-2:] in (":a", ":b")}
+    files: dict[str, list[Segment]] = {}
+    for segment in segments if named else ():
+        files.setdefault(_plain(segment.id.rpartition("/")[2]), []).append(segment)
+    for name in sorted(named.difference(segment.id for segment in segments)):
+        if len(found := files.get(_plain(name[:-2]), ())) == 1:
+            yield replace(found[0], id=name, channel=parse_channel(name[-1]))
+
+
 def _plain(name: str) -> str:
     stem, dot, suffix = (name := folded(name)).rpartition(".")
     return (stem if dot and suffix.isalnum() and not suffix.isdecimal() else name).replace("\\", "/").replace("/", "-")
@@ -85,11 +101,17 @@ def _plain(name: str) -> str:
 def _read_trials(path: Place, enrollment: Place | None, places: Sequence[Place]) -> tuple[TrialTable, Trials]:
     """A package's own model key is used unless another is given."""
     table = read_trials(Path(path))
-    if "side" in table.id_columns and table.rows["side"].n_unique() > 1:
-        raise InputError(f"{path}: names more than one side; give each channel an id of its own in a segment table")
     packages = [Path(place) for place in places if is_package(Path(place)) and table.track != "visual"]
     keys = [Path(enrollment)] if enrollment else list(map(model_key_of, packages))
-    return table, numbered(table, {model: members for key in keys for model, members in read_enrollment(key).items()})
+    if enrollment and Path(enrollment).is_dir():  # SRE08 has a list for each gender
+        keys = [
+            each for each in walk(Path(enrollment)) if each.name.lower() == f"{sre10.conditions(table.path)[0]}.trn"
+        ]
+    members = {model: segments for key in keys for model, segments in read_enrollment(key).items()}
+    sided = "side" in table.id_columns and (
+        table.rows["side"].n_unique() > 1 or any(key.suffix.lower() == ".trn" for key in keys)
+    )
+    return table, numbered(table, members, sided or table.style == "index")
 
 
 def score_data(system: System, trials: Trials, data: Data, work: Work) -> Scored:
@@ -114,6 +136,7 @@ def score(
     *,
     enrollment: Place | None = None,
     num_utts: Place | None = None,
+    protocol: str | None = None,
     voice_model: str | None = None,
     face_model: str | None = None,
     precision: Precision = "auto",
@@ -124,6 +147,7 @@ def score(
     """Scores a trial list on media or embeddings.
 
     `enrollment` lists the segments of each model. `num_utts` is Kaldi's count for models that are averages already.
+    An `.ndx` list gets a submission for the `protocol` sre10 if its files are in folders, and otherwise for sre08.
     """
     places, work = as_list(data), Work(jobs, precision, progress, device)
     if output is not None:
@@ -133,6 +157,9 @@ def score(
     listed, material = _matched(
         listed, joined(read_data(place, table.track or "audio") for place in places), table.path
     )
+    if table.style == "index":
+        sre10.conditions(table.path)
+        protocol = find_protocol(protocol or ("sre10" if table.rows["in_folder"].any() else "sre08")).name
     track = table.track
     if track and isinstance(material, Appearances) and track not in chosen.tracks() and len(chosen.tracks()) == 1:
         track = None  # another program's vectors can be of anything
@@ -140,7 +167,9 @@ def score(
     if num_utts:
         material = _with_counts(material, Path(num_utts))
     scored = score_data(chosen, listed, material, work)
-    if output is not None:
+    if output is not None and protocol and table.style == "index" and scored.calibrated:
+        table.write_records(scored.scores, Path(output), protocol, find_protocol(protocol).points[0].threshold)
+    elif output is not None:
         table.write_scores(scored.scores, Path(output), "LLR" if scored.calibrated else "score")
     return scored
 
@@ -167,6 +196,7 @@ def fit(
     enrollment: Place | None = None,
     labels: Place | Sequence[Place] = (),
     track: str | None = None,
+    small: bool = False,
     voice_model: str | None = None,
     face_model: str | None = None,
     precision: Precision = "auto",
@@ -194,12 +224,13 @@ def fit(
     elif dev is not None:
         development = read_labelled(dev, as_list(labels), reading)
         if dev_trials:
-            trials, development = _matched(
-                _read_trials(dev_trials, enrollment, [dev])[1], development, Path(dev_trials)
-            )
+            key, trials = _read_trials(dev_trials, enrollment, [dev])
+            if "scored" in key.rows.columns:  # SRE10 withdrew some trials
+                trials = trials[selected(key, {"scored": "Y"})].compacted()
+            trials, development = _matched(trials, development, key.path)
     if not named and len(recipes) > 1 and (data := development or training):
         named = track_of if (track_of := TRACK_OF[modality_of(data)]) in recipes else None
-    system = configured(read_recipe(recipe, named), voice_model, face_model=face_model)
+    system = configured(read_recipe(recipe, named, small), voice_model, face_model=face_model)
     fit_system(system, training, development, trials, work, described([dev] if dev else as_list(train)))
     system = ByTrack.of({named or reading: system})
     if output is not None:
