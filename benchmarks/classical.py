@@ -187,7 +187,7 @@ def beside_kaldi():
     for each in (each for each in training() if each.id in train):
         people.setdefault(each.labels["subject"], []).append(each.id)
     models = {number: [name for name in model if name in heard] for number, model in enumerate(test.trials.models)}
-    for name, lists in {"spk2utt": people, "models": models}.items():
+    for name, lists in {"spk2utt": people, "enrollment": models}.items():
         (WORK / name).write_text("".join(f"{key} {' '.join(ids)}\n" for key, ids in lists.items() if ids))
     trials = test.trials[~np.isnan(ours)]
     (WORK / "trials").write_text(
@@ -218,7 +218,7 @@ def beside_kaldi():
         ]
     steps += [
         "ivector-compute-plda ark:spk2utt ark:train-unit plda-of-ivectors",
-        "ivector-mean ark:models ark:test-unit ark:enrolled ark,t:counts",
+        "ivector-mean ark:enrollment ark:test-unit ark:enrolled ark,t:counts",
     ]
     steps += ["ivector-plda-scoring --num-utts=ark:counts plda-of-ivectors ark:enrolled ark:test-unit trials theirs"]
     taken = sum(map(kaldi, steps))
