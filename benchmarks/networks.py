@@ -13,7 +13,9 @@ from common import CORES, SAMEONE, WORK, fastest, install, peak_gigabytes, peer
 from helpers import cosines
 
 import sameone
+from sameone.backend.transforms import unit_rows
 from sameone.features.front_ends import FRONT_ENDS
+from sameone.metrics.detection import Ranking
 from sameone.nets.presets import preset
 from sameone.nets.pytorch import SpeakerNet
 from sameone.training.networks import export
@@ -125,7 +127,11 @@ def trained_int8():
     exact, *others = (
         sameone.embed(speech("eval"), voice_model=model, precision=each) for each in ("float32", "bf16", "int8")
     )
-    for name, found in zip(("bf16", "int8"), others, strict=True):
+    same = exact.text("subject")[:, None] == exact.text("subject")
+    pairs = np.triu(exact.text("gender")[:, None] == exact.text("gender"), 1)
+    for name, found in zip(("float32", "bf16", "int8"), (exact, *others), strict=True):
+        unit = unit_rows(found.vectors - exact.vectors.mean(axis=0))
+        print(f"{name}: EER {100 * Ranking((unit @ unit.T)[pairs], same[pairs]).curve().eer():.2f} %")
         alike = cosines(found.vectors - exact.vectors.mean(axis=0), exact.vectors - exact.vectors.mean(axis=0))
         print(f"{name}, {len(found)} clips: least centred cosine {alike.min():.4f}; mean {alike.mean():.4f}")
 

@@ -286,6 +286,18 @@ def test_fine_tuning_starts_from_the_published_embeddings(campplus):
         assert not torch.equal(start.network.state_dict()["head.bn1.running_mean"], torch.zeros(32))
 
 
+def test_the_default_fine_tuning_moves_the_model_and_keeps_what_it_knew(campplus, reference_rows, tmp_path):
+    table = resources.write_table(tmp_path / "t.tsv", reference_rows[:40])
+    changes = ["stage.epochs=2", "stage.batch=8", "stage.seconds=1", "held_out=0"]
+    history = sameone.train("finetune", table, tmp_path / "tuned", settings=changes).history
+    others = resources.write_table(tmp_path / "others.tsv", reference_rows[-10:])
+    before, after = (
+        sameone.embed(others, voice_model=str(name), precision="float32") for name in ("campplus", tmp_path / "tuned")
+    )
+    assert history[-1]["accuracy"] > 0.6
+    assert 0.85 < cosines(before.vectors, after.vectors).min() < 0.9999
+
+
 def test_fine_tuning_a_trained_model_on_new_people_starts_with_them_placed(people, quick, tmp_path):
     sameone.train(quick, people, tmp_path / "first", settings=[*SMALL, "stage.epoch_steps=25"])
     renamed = [{"path": each.sound.content, "subjectid": f"new {each.labels['subject']}"} for each in read_data(people)]

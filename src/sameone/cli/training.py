@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import sameone
 from sameone.cli import options
-from sameone.cli.output import list_files, progress_bar, show
+from sameone.cli.output import list_files, progress_bar, remark, show
 
 
 def train(
@@ -43,4 +43,6 @@ def train(
             f"Curves are in {output / 'training.html'}; name the folder as a model, or `sameone models add` it"
         )
         show(as_json, result | {"history": trained.history, "skipped": trained.skipped}, *lines)
+        if eer is not None and trained.history[0]["epoch"] == 0 and eer > (before := trained.history[0]["eer"]):
+            remark(f"The model that it started from did better, at {100 * before:.2f} %; try a lower stage.rate")
         list_files("Recordings skipped", trained.skipped)
