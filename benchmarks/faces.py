@@ -71,8 +71,9 @@ def videos():
         "The SRE package's eval videos", sorted((package() / "eval/data/test").glob("*.mp4")), "--appearances", rounds=1
     )
     race("The 17 real clips", [row["path"] for row in resources.table("av")], "--appearances")
-    race("1080p, a key frame every 250", [full_hd(250)] * 4, "--appearances", rounds=1)
-    race("1080p, a key frame every second", [full_hd(30)] * 4, "--appearances", rounds=1)
+    race("Those ten times over", [row["path"] for row in resources.table("av")] * 10, "--appearances", rounds=1)
+    race("1080p, a key frame every 250", [full_hd(250)] * 2, "--appearances", rounds=1)
+    race("1080p, a key frame every second", [full_hd(30)] * 2, "--appearances", rounds=1)
     race("One 1080p video, a key frame every 250", [full_hd(250)], "--appearances", rates=(2, 0), rounds=1)
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from typing import Any, Literal, Self
@@ -29,7 +29,6 @@ from sameone.voice.base import NetworkExtractor
 _NO_CHIP = np.zeros(0)
 _AT_ONCE = 8  # faces
 _MOST_SEARCHED = 60  # frames of a reference video, for a face to degrade
-_LARGE_FILE = 1 << 20
 _DETECTORS = {"yunet": ("yunet",), "mtcnn": ("mtcnn-pnet", "mtcnn-rnet", "mtcnn-onet")}
 
 
@@ -75,13 +74,11 @@ class FaceExtractor(NetworkExtractor):
     def extract(self, segments: Sequence[Segment], work: Work) -> Appearances:
         model, finder = self.installed_model(), Finder.named(self.detector, self.pose)
         job = partial(_extract, model, finder, self.video, vision.resolve(model, work.precision), work.exhibits)
-        heavy = len(segments) > 2 and np.median([segment.sound.size() for segment in segments[:99]]) > _LARGE_FILE
-        shares = replace(work, device="cpu").spread("Embedding faces", job, segments, bool(heavy))
-        return Appearances.join(shares or [job([], 1)])
+        return Appearances.join(work.spread_in_threads("Embedding faces", job, segments) or [job([], 1)])
 
 
-def _frames(segment: Segment, viewer: Viewer, every: float) -> Iterator[Frame]:
-    frames = Sight.like(segment.sound).frames(every, segment.spans)
+def _frames(segment: Segment, viewer: Viewer, every: float, threads: int) -> Iterator[Frame]:
+    frames = Sight.like(segment.sound).frames(every, segment.spans, threads)
     if not segment.degrade:
         return frames
     for frame in islice(frames, _MOST_SEARCHED):
@@ -116,7 +113,7 @@ def _extract(
     for segment in segments:
         census = Census()
         try:
-            frames = _frames(segment, viewer, watcher.every)
+            frames = _frames(segment, viewer, watcher.every, threads)
             first = next(frames, None)
             usable = census.usable(viewer.views(chain([first] if first else [], frames)))
             if first and first.time is None:  # photos wait, to be embedded together

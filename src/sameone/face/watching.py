@@ -110,7 +110,7 @@ def _pattern(view: View) -> Floats:
 
 
 class Tracks(Watcher):
-    """Looks at a frame or two a second, and keeps each person's best views.
+    """Looks at about a frame a second, and keeps each person's best views.
 
     Place says nothing across a cut, so a face is followed by its looks: by its pixels while they hardly change, which
     costs no embedding, and otherwise by its embedding.

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from threading import Lock
 from typing import BinaryIO
 
 import numpy as np
@@ -13,6 +14,7 @@ from sameone.media.contents import NO_PICTURES, kind_of
 from sameone.media.recording import Recording
 from sameone.media.stream import MOST_PIXELS, Unreadable, check_pixels
 
+_QUIET = Lock()  # the warning filters belong to every thread
 _FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF"]
 _ENOUGH_SIDE = 1400  # pixels; a larger JPEG is decoded at a fraction of its size, which is many times quicker
 
@@ -25,7 +27,7 @@ class Frame:
 
 
 class Sight(Recording):
-    def frames(self, every: float = 0, spans: Sequence[tuple[float, float]] = ()) -> Iterator[Frame]:
+    def frames(self, every: float = 0, spans: Sequence[tuple[float, float]] = (), threads: int = 1) -> Iterator[Frame]:
         """Of a video, frames at most `every` seconds apart, if it has them."""
         with self.reading() as file:
             if isinstance(self.content, np.ndarray):
@@ -39,7 +41,7 @@ class Sight(Recording):
                 with demuxing.opened(file, self.faults) as container:
                     if container.video is None:
                         raise Unreadable(NO_PICTURES)
-                    yield from (Frame(image, time) for time, image in video.sampled(container, every, spans))
+                    yield from (Frame(image, time) for time, image in video.sampled(container, every, spans, threads))
 
 
 def _photo(file: BinaryIO) -> Frame:
@@ -50,14 +52,15 @@ def _photo(file: BinaryIO) -> Frame:
         pillow_heif.register_heif_opener()
         formats = ["AVIF", "HEIF"]
     try:
-        with warnings.catch_warnings(action="ignore"):  # about odd EXIF, and sizes that our own limit allows
+        with _QUIET, warnings.catch_warnings(action="ignore"):  # about odd EXIF, and sizes that our own limit allows
             image: Image.Image = Image.open(file, formats=formats)
             check_pixels(*image.size)
-            width = image.width
-            image.draft(None, (_ENOUGH_SIDE, _ENOUGH_SIDE))
-            scale = width / image.width
-            ImageOps.exif_transpose(image, in_place=True)
-            return Frame(_as_rgb(image), scale=scale)
+            image.getexif()
+        width = image.width
+        image.draft(None, (_ENOUGH_SIDE, _ENOUGH_SIDE))
+        scale = width / image.width
+        ImageOps.exif_transpose(image, in_place=True)
+        return Frame(_as_rgb(image), scale=scale)
     except Image.DecompressionBombError as error:
         raise Unreadable(f"it has more than the limit of {MOST_PIXELS // 10**6} megapixels") from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:

@@ -18,13 +18,14 @@ _TURNS = {1: Image.Transpose.ROTATE_90, 2: Image.Transpose.ROTATE_180, 3: Image.
 
 
 def sampled(
-    container: Container, every: float, spans: Sequence[tuple[float, float]]
+    container: Container, every: float, spans: Sequence[tuple[float, float]], threads: int
 ) -> Iterator[tuple[float, Image.Image]]:
     track = container.video
     packets, coder = container.packets(track), track.codec_context
     if coder is not None:
         check_pixels(coder.width, coder.height)
-        every /= 2 if coder.width * coder.height <= _SMALL else 1  # its faces are poor, and its frames cheap
+        coder.thread_type, coder.thread_count = "AUTO", threads
+        every *= 0.6 if coder.width * coder.height <= _SMALL else 1  # its faces are poor, and its frames cheap
         if coder.name in ("h264", "hevc") and every * float(track.average_rate or 0) > _MOST_UNREFERENCED:
             coder.skip_frame = "NONREF"
     needed = _without_short_groups(packets, every * _SLACK) if every and not spans else packets

@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal, TypeVar, get_args
 
 from threadpoolctl import threadpool_limits
@@ -20,6 +22,7 @@ Result = TypeVar("Result")
 _LARGEST_SHARE = 150  # items that a worker takes at once: enough to fill its packs
 _SMALLEST_SHARE = 20
 _PROCESSES_ON_A_GPU = 4  # each decodes for itself, and holds its own copy of the network
+_MOST_THREADS = 4
 _WORTH_A_PROCESS = 48  # items; fewer are done before a process could start
 
 
@@ -69,6 +72,20 @@ class Work:
         with threadpool_limits(1, "blas"):  # idle BLAS threads spin, and would take the engine's cores
             return self._collect(stage, shares, (function(share, self.cores) for share in shares))
 
+    def spread_in_threads(
+        self, stage: str, function: Callable[[Sequence[Item], int], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        """For work that is mostly outside Python. Threads start at once, but only a few can be kept busy."""
+        if not (workers := min(self.cores, len(items), _MOST_THREADS)) > 1 or (
+            self.cores > workers and len(items) >= _WORTH_A_PROCESS
+        ):
+            return replace(self, device="cpu").spread(stage, function, items, heavy=True)
+        shares = list(_shares(items, workers, 1))
+        with threadpool_limits(1, "blas"):
+            return self._collect(
+                stage, shares, _threads(workers).map(lambda share: function(share, self.cores // workers), shares)
+            )
+
     def _collect(self, stage: str, shares: Sequence[Sequence[Item]], results: Iterator[Result]) -> list[Result]:
         report = self.progress or (lambda *_: None)
         collected, done, total = [], 0, sum(map(len, shares))
@@ -77,6 +94,12 @@ class Work:
             collected.append(result)
             report(stage, done := done + len(share), total)
         return collected
+
+
+@cache
+def _threads(count: int) -> ThreadPoolExecutor:
+    """Kept, since each thread holds compiled networks of its own."""
+    return ThreadPoolExecutor(count)
 
 
 def _shares(items: Sequence[Item], workers: int, smallest: int) -> Iterator[Sequence[Item]]:
