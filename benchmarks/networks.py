@@ -22,12 +22,12 @@ from sameone.training.networks import export
 
 # Files, so that each peer takes some tens of seconds; and the publisher's way of writing the network, if we have it.
 NETWORKS = {
-    "resnet34": (200, torch_nets.ResNet),
-    "resnet293": (40, torch_nets.ResNet),
-    "ecapa512": (600, torch_nets.Ecapa),
-    "tdnn": (1000, None),
-    "ftdnn": (400, None),
-    "redimnet2-b3": (150, None),
+    "resnet34": (800, torch_nets.ResNet),
+    "resnet293": (120, torch_nets.ResNet),
+    "ecapa512": (1800, torch_nets.Ecapa),
+    "tdnn": (2500, None),
+    "ftdnn": (1000, None),
+    "redimnet2-b3": (600, None),
 }
 AUGMENT = [
     f"augment.{kind}_files={resources.shared('data/augment/train', name)}"

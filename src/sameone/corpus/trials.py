@@ -139,14 +139,13 @@ def read_trials(path: Path, holding: Literal["trials", "key", "scores"] = "trial
     def is_row(cells: list[str]) -> bool:
         valued = len(cells) == 3 and (_is_value(cells[0]) or _is_value(cells[2]))
         record = len(cells) in _RECORDS and _is_value(cells[-1 if len(cells) < 10 else 3])
-        indexed = len(cells) == 3 and cells[1].lower() in ("m", "f") and bool(sre10.SIDED_FILE.fullmatch(cells[2]))
-        return valued or record or indexed or (len(cells) == 2 and holding == "trials")
+        return valued or record or sre10.is_index_row(cells) or (len(cells) == 2 and holding == "trials")
 
     rows = read_table(path, _KNOWN, is_row, compact=True)
     if rows.is_empty():
         raise InputError(f"{path}: holds no trials")
     style: Style = "nist"
-    if rows.columns == ["0", "1", "2"] and sre10.SIDED_FILE.fullmatch(rows["2"][0] or ""):
+    if rows.columns == ["0", "1", "2"] and sre10.is_index_row([cell or "" for cell in rows.row(0)]):
         rows, style = sre10.index_rows(rows), "index"
     elif rows.columns == ["0", "1", "2"][: rows.width]:
         style = "voxceleb" if rows.width == 3 and _value_comes_first(rows, holding) else "kaldi"

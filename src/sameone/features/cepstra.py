@@ -44,7 +44,7 @@ def with_deltas(features: Floats, order: int) -> Floats:
     return np.hstack(columns)
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@njit(cache=True)
 def _doubled_ranks(rows: Any, window: int) -> Any:
     """Within a window that slides along each row. Ties share their rank."""
     ranks = np.empty(rows.shape, np.int32)

@@ -106,9 +106,9 @@ class FactorAnalysis(Scorer):
             channel = joint.factors(self._discounted(sessions[rows]))[:, voices:] @ joint.basis[:, voices:].T
             pooled.add(owners[rows], sessions[rows].less(channel))
         offsets = Subspace(self.voices_, pooled.counts.shape[1]).offsets(self._discounted(pooled))
-        for rows in batches(len(pooled)):
-            left, variances = pooled[rows].less(offsets[rows]), self.residual_**2
-            offsets[rows] += variances * left.firsts / (1 + variances * left.each_feature(left.counts))
+        for part in batches(len(pooled)):
+            left, variances = pooled[part].less(offsets[part]), self.residual_**2
+            offsets[part] += variances * left.firsts / (1 + variances * left.each_feature(left.counts))
         if self.scoring == "linear":
             return offsets
         return np.hstack([-0.5 * np.sum(offsets.reshape(*pooled.counts.shape, -1) ** 2, axis=2), offsets])

@@ -16,7 +16,7 @@ from sameone.parts import learned
 _TOLERANCE, _MOST_STEPS = 1e-4, 200_000
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@njit(cache=True)
 def _solve(gram: Any, lowest: Any, highest: Any, signs: Any) -> tuple[Any, float]:
     """Signed dual weights and the bias, by sequential minimal optimisation on the pair that violates most."""
     weights, slack, top, bottom = np.zeros(len(signs)), signs.copy(), 0.0, 0.0

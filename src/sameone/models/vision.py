@@ -47,7 +47,7 @@ def compile_graph(path: Path, framing: Framing, precision: Precision, threads: i
 def runner(compiled: Any) -> PictureNetwork:
     """For one thread at a time."""
     request = compiled.create_infer_request()
-    return lambda pixels: request.infer([np.require(pixels, requirements="CW")], share_inputs=True)
+    return lambda pixels: request.infer([np.require(pixels, requirements=["C", "W"])], share_inputs=True)
 
 
 @lru_cache(maxsize=32)

@@ -89,7 +89,7 @@ def _sides(trials: Trials, segments: Sequence[Segment]) -> Iterator[Segment]:
     for segment in segments if named else ():
         files.setdefault(_plain(segment.id.rpartition("/")[2]), []).append(segment)
     for name in sorted(named.difference(segment.id for segment in segments)):
-        if len(found := files.get(_plain(name[:-2]), ())) == 1:
+        if len(found := files.get(_plain(name[:-2]), [])) == 1:
             yield replace(found[0], id=name, channel=parse_channel(name[-1]))
 
 
