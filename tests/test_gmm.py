@@ -88,7 +88,8 @@ def drawn(mixture, count, rng):
 def test_a_ubm_recovers_a_known_mixture_and_em_never_lowers_the_likelihood():
     rng = np.random.default_rng(1)
     frames = drawn(truth := known_mixture(rng), 30_000, rng)
-    fitted = train_mixture(lambda _: np.split(frames, 30), WIDTH, 16, 25, lambda _: None)
+    # Splitting goes by weight, so it needs Gaussians to spare before every light cluster has one.
+    fitted = train_mixture(lambda _: np.split(frames, 30), WIDTH, 32, 25, lambda _: None)
     assert fitted.moments(frames)[1] / len(frames) > truth.moments(frames)[1] / len(frames) - 0.02
     mixture, likelihoods = known_mixture(rng), []
     for _ in range(8):

@@ -129,9 +129,12 @@ class _Eager(Operations):
             return F.conv2d(x, weight[..., None], bias) + F.conv2d(self.deviations(x.float()), rest[..., None])
         if earlier != later:
             x, earlier = F.pad(x, (earlier, later)), 0
+        stride = layer.stride
+        if layer.size == (1, 1) and stride != (1, 1):  # PyTorch 2.13 can crash in the backward pass of a narrow one
+            x, stride = x[:, :, :: stride[0], :: stride[1]], (1, 1)
         x = x.contiguous(memory_format=torch.channels_last)
         weight = weight.reshape(*weight.shape[:2], *layer.size)
-        x = F.conv2d(x, weight, bias, layer.stride, (height, earlier), (1, layer.dilation), layer.groups)
+        x = F.conv2d(x, weight, bias, stride, (height, earlier), (1, layer.dilation), layer.groups)
         return self.norm(x, layer.norm) if layer.norm else x
 
     def norm(self, x: Tensor, layer: Norm) -> Tensor:
