@@ -29,7 +29,6 @@ class Person:
     views: list[View]  # those behind the vector, the best first
     start: float
     end: float
-    sightings: int = 0
     prominence: float = 0  # summed over the frames, as is the salience
     salience: float = 0
 
@@ -39,7 +38,7 @@ class Person:
         return cls(view.vector, [view], view.time, view.time).seen(view)
 
     def seen(self, view: View) -> "Person":
-        self.end, self.sightings = view.time, self.sightings + 1
+        self.end = view.time
         self.prominence, self.salience = self.prominence + view.prominence, self.salience + view.salience
         return self
 

@@ -176,11 +176,12 @@ def _with_fingerprint(name: str, fingerprint: str) -> Model:
 
 def find_model(name: str, kind: str = "voice") -> Model:
     """A model by its name, by its folder, or by the id that a system recorded. No name gives the default."""
-    models = {key: model for key, model in installed().items() if model.kind == kind}
+    every = installed()
+    models = {key: model for key, model in every.items() if model.kind == kind}
     if name.lower() in models:
         return models[name.lower()]
-    if name and (name.lower() in installed() or Path(name, CARD).is_file()):
-        model = _from_folder(Path(name)) if Path(name, CARD).is_file() else installed()[name.lower()]
+    if name and (name.lower() in every or Path(name, CARD).is_file()):
+        model = _from_folder(Path(name)) if Path(name, CARD).is_file() else every[name.lower()]
         if model.kind != kind:
             raise InputError(f"{name} is a {model.kind} model, where a {kind} model is needed")
         return model
