@@ -69,8 +69,8 @@ def data(tmp_path_factory):
 
 
 def fitted(name, folder):
-    text = (recipe._FOLDER / f"{name}.toml").read_text().partition("[small]")[0]
-    sizes = "".join(f"{key} = {TINY[key]}\n" for key in recipe.small_sizes(name))
+    text = (recipe.FOLDER / f"{name}.toml").read_text().partition("[small]")[0]
+    sizes = "".join(f"{key} = {TINY[key]}\n" for key in recipe.load_recipe(name, small=True).small)
     (folder / "tiny.toml").write_text(f"{text}[small]\n{sizes}")
     sameone.fit(folder / "tiny.toml", folder / "train.tsv", folder / "dev.tsv", folder / name, small=True, jobs=1)
     return folder / name

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from sameone.workflows.evaluating import evaluate as evaluate
     from sameone.workflows.evaluating import validate as validate
     from sameone.workflows.fusing import fuse as fuse
+    from sameone.workflows.housekeeping import cache as cache
+    from sameone.workflows.housekeeping import recipes as recipes
     from sameone.workflows.inputs import Input as Input
     from sameone.workflows.installing import add_models as add_models
     from sameone.workflows.installing import get_models as get_models
@@ -38,6 +40,7 @@ _PUBLIC = {
     "workflows.embedding": ("embed",),
     "workflows.evaluating": ("evaluate", "validate"),
     "workflows.fusing": ("fuse",),
+    "workflows.housekeeping": ("cache", "recipes"),
     "workflows.installing": ("add_models", "get_models", "list_models"),
     "workflows.running": ("run",),
     "workflows.systems": ("export", "fit", "score"),

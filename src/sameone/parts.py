@@ -27,6 +27,8 @@ from sameone.storage.archives import read_archive, write_archive
 BUILT_IN = {
     "voice": "voice.extractor:VoiceExtractor",
     "face": "face.extractor:FaceExtractor",
+    "trained-voice": "workflows.trainees:TrainedVoice",
+    "trained-face": "workflows.trainees:TrainedFace",
     "tracks": "face.watching:Tracks",
     "single-face": "face.watching:SingleFace",
     "running-identities": "face.watching:RunningIdentities",
@@ -128,26 +130,30 @@ class Part:
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _adapters(type(self))}
 
+    def state(self) -> dict[str, Any]:
+        """All that it has learned."""
+        return {name: item for name, item in sorted(vars(self).items()) if name.endswith("_")}
+
     def copy(self) -> Self:
         return copy.deepcopy(self)
 
     def fingerprint(self) -> str:
         """A digest of the settings and of everything learned."""
         arrays: dict[str, Array] = {}
-        digest = hashlib.sha256(json.dumps(_encode(self, arrays), sort_keys=True).encode())
+        digest = hashlib.sha256(json.dumps(encode(self, arrays), sort_keys=True).encode())
         for array in arrays.values():
             digest.update(array.tobytes())
         return digest.hexdigest()[:16]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         arrays: dict[str, Array] = {}
-        write_archive(Path(path), "part", {"tree": _encode(self, arrays)}, arrays)
+        write_archive(Path(path), "part", {"tree": encode(self, arrays)}, arrays)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         header, arrays = read_archive(Path(path), "part")
         try:
-            return cls.build(_decode(header["tree"], arrays))
+            return cls.build(decode(header["tree"], arrays))
         except (KeyError, TypeError, AttributeError, InputError) as error:
             raise InputError(f"{path}: cannot be loaded: {error}") from error
 
@@ -184,30 +190,30 @@ def _adapter(hint: Any) -> TypeAdapter[Any]:
     return TypeAdapter(hint)
 
 
-def _encode(value: Any, arrays: dict[str, Array]) -> Any:
+def encode(value: Any, arrays: dict[str, Array]) -> Any:
+    """As JSON, with its arrays set aside."""
     if isinstance(value, Part):
-        state = {name: item for name, item in sorted(vars(value).items()) if name.endswith("_")}
-        return {"part": part_name(type(value)), "with": _encode(value.settings() | state, arrays)}
+        return {"part": part_name(type(value)), "with": encode(value.settings() | value.state(), arrays)}
     if isinstance(value, np.ndarray):
         arrays[key := f"a{len(arrays)}"] = value
         return {"array": key}
     if isinstance(value, dict):
-        return {"table": {name: _encode(item, arrays) for name, item in value.items()}}
+        return {"table": {name: encode(item, arrays) for name, item in value.items()}}
     if isinstance(value, list | tuple):
-        return [_encode(item, arrays) for item in value]
+        return [encode(item, arrays) for item in value]
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _decode(tree: Any, arrays: dict[str, Array]) -> Any:
+def decode(tree: Any, arrays: dict[str, Array]) -> Any:
     if isinstance(tree, list):
-        return [_decode(item, arrays) for item in tree]
+        return [decode(item, arrays) for item in tree]
     if not isinstance(tree, dict):
         return tree
     if "array" in tree:
         return arrays[tree["array"]]
     if "table" in tree:
-        return {name: _decode(item, arrays) for name, item in tree["table"].items()}
-    content = _decode(tree["with"], arrays)
+        return {name: decode(item, arrays) for name, item in tree["table"].items()}
+    content = decode(tree["with"], arrays)
     state = {name: content.pop(name) for name in list(content) if name.endswith("_")}
     part = Part.build({"part": tree["part"], **content})
     vars(part).update(state)

@@ -7,7 +7,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 import sameone
 from sameone.cli import options
-from sameone.cli.output import list_files, metrics_lines, progress_bar, remark, show
+from sameone.cli.output import list_files, list_remarks, metrics_lines, progress_bar, remark, show, table
 from sameone.cli.recordings import show_system
 
 Recipe = Annotated[str, Argument(metavar="RECIPE", help="A recipe's name, such as default, or a TOML file.")]
@@ -17,6 +17,7 @@ Trials = Annotated[Path, Argument(metavar="TRIALS", help="NIST's, Kaldi's or Vox
 
 def _show_output(result: dict[str, Any], as_json: bool) -> None:
     sets = {"eval": result["metrics"], "dev, cross-validated": result["dev_metrics"]}
+    sets["eval, alternate system"] = result.get("alternate", {}).get("metrics")
     lines = [
         line
         for name, tracks in sets.items()
@@ -24,23 +25,47 @@ def _show_output(result: dict[str, Any], as_json: bool) -> None:
         for line in metrics_lines({f"{track}, {name}": summary})
     ]
     counts = ", ".join(f"{facts['trials']:,} {track}" for track, facts in result["tracks"].items())
-    show(as_json, result, *lines, f"Wrote {counts} scores to {result['output']}")
+    show(as_json, result, *lines, f"Wrote {counts} scores to {result['output']}", *_condition_lines(result))
+
+
+def _condition_lines(result: dict[str, Any]) -> list[str]:
+    if not (fixed := result.get("fixed_condition")):
+        return []
+    kept = (
+        "The audio side kept the fixed condition: no pretrained speech model, and only data laid out as listed corpora"
+    )
+    return [kept if fixed["kept"] else f"The audio side broke the fixed condition: {'; '.join(fixed['breaches'])}"]
+
+
+def _show_stages(result: dict[str, Any], as_json: bool) -> None:
+    def state(stage: dict[str, Any]) -> str:
+        some = "files" in stage and stage["state"] == "to do"
+        return stage["state"] + (
+            f": {stage['files'] - stage['cached_files']:,} of {stage['files']:,} files" if some else ""
+        )
+
+    rows = [[stage["track"], stage["stage"], state(stage)] for stage in result["stages"]]
+    show(as_json, result, *table(rows, numeric=False), *_condition_lines(result))
 
 
 def run(
     recipe: Recipe,
-    evaluation: Annotated[Path, Option("--eval", metavar="DIR", help="The NIST package to score.")],
+    evaluation: Annotated[str, Option("--eval", metavar="DIR", help="The NIST package to score.")],
     output: options.Output,
-    dev: Annotated[Path | None, Option(metavar="DIR", help="A NIST package with keys, to calibrate on.")] = None,
+    dev: Annotated[str | None, Option(metavar="DIR", help="A NIST package with keys, to calibrate on.")] = None,
     train: options.Train = None,
     track: Annotated[list[str] | None, Option(metavar="NAME", help="Only this track. Repeatable.")] = None,
     small: options.Small = False,
+    settings: options.Settings = None,
+    no_cache: options.NoCache = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what is cached, and what is to do.")] = False,
     protocol: options.Protocol = None,
     voice_model: options.VoiceModel = None,
     face_model: options.FaceModel = None,
     precision: options.Precision = "auto",
     device: options.Device = "cpu",
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Run a whole evaluation, and write NIST's submission file for each track."""
@@ -53,17 +78,25 @@ def run(
             train=train or (),
             tracks=track or (),
             small=small,
+            settings=settings or (),
+            cache=not no_cache,
+            dry_run=dry_run,
             protocol=protocol,
             voice_model=voice_model,
             face_model=face_model,
             precision=precision,
             device=device,
             jobs=jobs,
+            scheduler=scheduler,
             progress=progress,
         )
-    _show_output(result, as_json)
+    (_show_stages if dry_run else _show_output)(result, as_json)
     list_files("Sizes that --small changed", result["small"])
+    list_files("Settings changed", result["settings"])
+    list_remarks("Departures from the recipe", result["stand_ins"])
     list_files("Tracks left out", result["skipped_tracks"])
+    if dry_run:
+        return
     list_files("Files that gave only a part of their evidence", result["partial"])
     list_files("Files left out of fitting", result["left_out_of_fitting"])
     list_files("Files whose trials have an LLR of 0", result["no_evidence"])
@@ -80,11 +113,14 @@ def fit(
     labels: options.Labels = None,
     track: Annotated[str | None, Option(metavar="NAME", help="audio, visual or audio-visual.")] = None,
     small: options.Small = False,
+    settings: options.Settings = None,
+    no_cache: options.NoCache = False,
     voice_model: options.VoiceModel = None,
     face_model: options.FaceModel = None,
     precision: options.Precision = "auto",
     device: options.Device = "cpu",
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Fit a back end and its calibration, from media or embeddings."""
@@ -99,11 +135,14 @@ def fit(
             labels=labels or (),
             track=track,
             small=small,
+            settings=settings or (),
+            cache=not no_cache,
             voice_model=voice_model,
             face_model=face_model,
             precision=precision,
             device=device,
             jobs=jobs,
+            scheduler=scheduler,
             progress=progress,
         )
     show_system(system, output, as_json)
@@ -122,6 +161,7 @@ def score(
     precision: options.Precision = "auto",
     device: options.Device = "cpu",
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Score a trial list."""
@@ -139,6 +179,7 @@ def score(
             precision=precision,
             device=device,
             jobs=jobs,
+            scheduler=scheduler,
             progress=progress,
         )
     result = {name: value for name, value in vars(scored).items() if name != "scores"}

@@ -15,6 +15,8 @@ Precision = Annotated[Literal["auto", "float32", "bf16", "int8"], Option(help="T
 Device = Annotated[str, Option(metavar="NAME", help="cpu, or a GPU: cuda, cuda:1 and so on.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="Cores to use; all by default.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler, or a Slurm profile's .toml file.")]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither read the cache nor leave anything in it.")]
 Vad = Annotated[Literal["builtin", "energy", "webrtc", "silero", "none"] | None, Option(help="The speech detector.")]
 Train = Annotated[list[str] | None, Option(metavar="DATA", help="Labelled training data. Repeat for more.")]
 Reference = Annotated[list[str] | None, Option(metavar="DATA", help="Labelled media to calibrate on. Repeatable.")]

@@ -44,7 +44,9 @@ def progress_bar() -> Iterator["Progress"]:
         quarters: dict[str, int] = {}
 
         def log(stage: str, done: int, total: int) -> None:
-            if total >= 100 and quarters.get(stage) != (quarter := 4 * done // total):
+            if not total:
+                remark(stage)
+            elif total >= 100 and quarters.get(stage) != (quarter := 4 * done // total):
                 quarters[stage] = quarter
                 remark(f"{stage}: {done:,} of {total:,}")
 
@@ -62,6 +64,11 @@ def progress_bar() -> Iterator["Progress"]:
             (bar.update if done else bar.reset)(task, description=stage, completed=done, total=total)
 
         yield update
+
+
+def list_remarks(heading: str, remarks: Sequence[str]) -> None:
+    for line in (f"{heading}:", *(f"  {each}" for each in remarks)) if remarks else ():
+        remark(line)
 
 
 def table(rows: Sequence[Sequence[str]], numeric: bool = True) -> list[str]:

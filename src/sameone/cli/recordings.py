@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 import sameone
 from sameone.cli import options
-from sameone.cli.output import answer_lines, list_files, progress_bar, remark, show
+from sameone.cli.output import answer_lines, list_files, list_remarks, progress_bar, remark, show
 
 Channel = Annotated[str | None, Option(metavar="N", help="Only this channel: 1, 2, A, B, left or right.")]
 Times = Annotated[str | None, Option(metavar="RANGES", help="Only these times, such as 5-20,1:30-1:45.")]
@@ -82,6 +82,7 @@ def embed(
     precision: options.Precision = "auto",
     device: options.Device = "cpu",
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Write an embedding for each segment, as .npz or as Kaldi's .ark with .scp."""
@@ -98,6 +99,7 @@ def embed(
             precision=precision,
             device=device,
             jobs=jobs,
+            scheduler=scheduler,
             progress=progress,
         )
     count, size = len(found.starts()), found.vectors.shape[1]
@@ -120,6 +122,7 @@ def show_system(system: "sameone.System", output: Path, as_json: bool) -> None:
         lines.append(f"Calibrated on {each.reference_}; its {track} {span}")
     show(as_json, result | {"reference": system.reference_, "bounds": bounds, "left_out": system.left_out}, *lines)
     list_files("Files left out", system.left_out)
+    list_remarks("Departures from the recipe", system.stand_ins)
 
 
 def calibrate(

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from sameone.corpus.segments import Segment
 
 MEASURED = ("seconds", "bandwidth", "band", "snr", "size", "quality", "norm")
+LABELLED = ("gender", "language", "source_type", "split", "session", "phone")
+_OTHERS = "count looks novelty channel yaw pitch views prominence start end time speaker face unheard unseen"
+CONDITIONS = (*MEASURED, *LABELLED, *_OTHERS.split())
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,25 @@ class Appearances:
             {name: why for group in groups for name, why in group.unreadable.items()},
             {name: why for group in groups for name, why in group.partial.items()},
         )
+
+    @staticmethod
+    def in_order(groups: list["Appearances"], ids: Sequence[str]) -> "Appearances":
+        """As `join`, in the order of these segments. It empties the list as it goes, to hold each vector once."""
+        if not any(map(len, groups)):
+            return Appearances.join(groups or [Appearances(np.zeros(0, str), np.zeros((0, 0), np.float32))])
+        every = Appearances.join([group.with_vectors(np.empty((len(group), 0))) for group in groups])
+        place = {name: index for index, name in enumerate(ids)}
+        order = np.argsort([place[name] for name in every.ids.tolist()], kind="stable")
+        rows, vectors = (
+            np.argsort(order),
+            np.empty((len(order), max(each.vectors.shape[1] for each in groups)), np.float32),
+        )
+        while groups:
+            if len(group := groups.pop()):
+                vectors[rows[-len(group) :]] = group.vectors
+                rows = rows[: -len(group)]
+        empty = dict(sorted(every.empty.items(), key=lambda item: place[item[0]]))
+        return replace(every[order], vectors=vectors, empty=empty)
 
 
 def joined_labels(columns: Sequence[Array], count: int) -> Array:

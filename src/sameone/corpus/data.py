@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from sameone.corpus import voxceleb
 from sameone.corpus.appearances import Appearances
+from sameone.corpus.editions import OPTIONS, child, editions_in, tables_under
 from sameone.corpus.embeddings import SUFFIXES, read_embeddings
 from sameone.corpus.evaluation import Track
-from sameone.corpus.listing import KNOWN_COLUMNS, first_column, labels_of, read_folder, read_segment_table
+from sameone.corpus.listing import KNOWN_COLUMNS, Locator, first_column, labels_of, read_folder, read_segment_table
 from sameone.corpus.segments import Segment, split_options
 from sameone.errors import InputError, MediaError
 from sameone.media.contents import Modality, modalities
@@ -31,13 +33,24 @@ def as_list(places: Place | Sequence[Place]) -> list[Place]:
 
 def described(places: Sequence[Place]) -> str:
     """Their last two folders or names: enough to know them by, without telling where a user keeps things."""
-    return ", ".join("/".join(Path(place).absolute().parts[1:][-2:]) for place in places)
+    names = []
+    for name, options in (split_options(os.fspath(place)) for place in places):
+        kept = "".join(f"::{key}={value}" for key, value in options.items() if key != "docs")
+        names.append("/".join(Path(name).absolute().parts[1:][-2:]) + kept)
+    return ", ".join(names)
 
 
 def read_data(place: Place, track: Track = "audio") -> Data:
     """`place` may end in `::label=value`, to keep only the segments with that label. `track` is for a package."""
     name, wanted = split_options(os.fspath(place))
-    data = _read(Path(name), track)
+    commands = wanted.pop("commands", "").lower() in ("yes", "true")
+    if editions := editions_in(place):
+        from sameone.corpus.nist import Package
+
+        wanted = {label: value for label, value in wanted.items() if label not in OPTIONS}
+        data = joined([Package.read(each, track).segments for each in editions], keep_apart=True)
+    else:
+        data = _read(Path(name), commands, wanted.pop("docs", None))
     for label, value in wanted.items():
         if isinstance(data, Appearances):
             data = data[np.char.lower(data.text(label)) == value.lower()]
@@ -48,17 +61,33 @@ def read_data(place: Place, track: Track = "audio") -> Data:
     return data
 
 
-def _read(path: Path, track: Track) -> Data:
+def _superset_key(root: Path, docs: str | None = None) -> Path | None:
+    folder = Path(docs) if docs else child(root, "docs") or child(root.parent, f"{root.name}_docs")
+    return tables_under(folder).get("cts_superset_segment_key.tsv")
+
+
+def corpora_of(place: Place) -> list[str]:
+    """The NIST corpora that it is laid out as."""
+    name, options = split_options(os.fspath(place))
+    superset = Path(name).is_dir() and _superset_key(Path(name).absolute(), options.get("docs"))
+    return ["cts-superset"] if superset else [each.corpus for each in editions_in(place, around=True)]
+
+
+def _read(path: Path, commands: bool = False, docs: str | None = None) -> Data:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if path.is_dir():
         if vectors := [path / name for name in _KALDI_VECTORS if (path / name).is_file()]:
-            return _read(vectors[0], track)
-        if any(entry.name.lower() == "docs" for entry in path.iterdir()):
-            from sameone.corpus.nist import Package, is_package, read_superset
+            return _read(vectors[0])
+        if scp := child(path, "wav.scp"):
+            return _read(scp, commands)
+        if key := _superset_key(path.absolute(), docs):
+            return read_segment_table(key, Locator(child(path, "data") or path), "voice")
+        return voxceleb.labelled(path, found) if voxceleb.is_voxceleb(found := read_folder(path)) else found
+    if path.name.lower() == "wav.scp":
+        from sameone.corpus.kaldi_data import read_directory
 
-            return Package.read(path, track).segments if is_package(path) else read_superset(path) or read_folder(path)
-        return read_folder(path)
+        return read_directory(path.parent, commands)
     if path.suffix.lower() in SUFFIXES:
         return read_embeddings(path)
     return read_segment_table(path) if path.suffix.lower() in _TABLES else [Segment(path.name, Sound.of(path))]

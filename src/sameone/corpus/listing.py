@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from sameone.corpus.segments import Segment, checked_spans, parse_channel
 from sameone.errors import InputError, examples
+from sameone.media.contents import Modality
 from sameone.media.sound import Sound
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def read_folder(root: Path) -> list[Segment]:
             name.as_posix(),
             Sound.of(path),
             labels=dict(zip(("subject", "session"), name.parts[:-1], strict=False)),
-            modality="face" if path.suffix.lower() in _PHOTOS else None,
+            modality=_by_suffix(path),
         )
         for name, path in found
     ]
@@ -70,11 +71,22 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).lower()
 
 
-class Locator:
-    """Finds the files that a list names, below `root` or its subfolder `within`."""
+def check_present(missing: Sequence[str], total: int, listed_in: Path, fault: str) -> None:
+    if len(missing) > total / 100:
+        raise InputError(
+            f"{listed_in}: {len(missing):,} of the {total:,} files that it lists are {fault}: {examples(missing)}"
+        )
 
-    def __init__(self, root: Path, within: str = "") -> None:
-        self._root = next((entry for entry in root.iterdir() if entry.name.lower() == within), root) if within else root
+
+def _by_suffix(path: Path) -> Modality | None:
+    return "face" if path.suffix.lower() in _PHOTOS else None
+
+
+class Locator:
+    """Finds the files that a list names, below `root`."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:
@@ -99,9 +111,7 @@ class Locator:
         """A file that is missing keeps its place, to be listed as unreadable, unless over 1 % are."""
         paths = [self.find(name) for name in names]
         missing = [name for name, path in zip(names, paths, strict=True) if path is None]
-        if len(missing) > len(names) / 100:
-            count = f"{len(missing):,} of the {len(names):,} files that it lists"
-            raise InputError(f"{listed_in}: {count} are not under {self._root}: {examples(missing)}")
+        check_present(missing, len(names), listed_in, f"not under {self._root}")
         return [path or self._root / name for name, path in zip(names, paths, strict=True)]
 
 
@@ -122,7 +132,7 @@ def labels_of(table: "pl.DataFrame") -> list[dict[str, str]]:
     return rows
 
 
-def read_segment_table(path: Path, locator: Locator | None = None) -> list[Segment]:
+def read_segment_table(path: Path, locator: Locator | None = None, modality: Modality | None = None) -> list[Segment]:
     """One segment for each row. Paths count from the table's folder, unless a `locator` is given."""
     from sameone.corpus.tables import numbers, read_table, require
 
@@ -149,7 +159,8 @@ def read_segment_table(path: Path, locator: Locator | None = None) -> list[Segme
         try:
             whole = start is None and end is None
             spans = () if whole else checked_spans([(start or 0, float("inf") if end is None else end)])
-            segments.append(Segment(name, Sound.of(file), parse_channel(channel) if channel else None, spans, labels))
+            number = parse_channel(channel) if channel else None
+            segments.append(Segment(name, Sound.of(file), number, spans, labels, modality=modality or _by_suffix(file)))
         except InputError as error:
             raise InputError(f"{path}: {name}: {error}") from None
     return segments

@@ -1,19 +1,24 @@
 """A segment points at one recording, or at part of it, and says what is known about it."""
 
+import hashlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from sameone.arrays import Floats
 from sameone.errors import InputError
 from sameone.media.contents import Modality
+from sameone.media.recording import Command
 from sameone.media.sound import Sound
 
 Spans = tuple[tuple[float, float], ...]
 
 
-@dataclass(frozen=True)
+Box = tuple[float, float, float, float, float]  # a time, and a face's left, top, right and bottom
+
+
+@dataclass(frozen=True, slots=True)
 class Segment:
     id: str
     sound: Sound
@@ -24,11 +29,27 @@ class Segment:
     effect: Callable[[Floats], Floats] | None = None  # simulates a channel, on the first minute at 16 kHz
     degrade: Callable[[Any, float], Any] | None = None  # likewise on a picture, given the pixels between the eyes
     modality: Modality | None = None  # if only the one is to be looked for
+    boxes: tuple[Box, ...] = ()  # where its person is seen; if given, no other frame or face is used
 
     def identity(self) -> tuple[object, ...]:
         """Equal for segments that give the same signal."""
-        content = self.sound.content if isinstance(self.sound.content, str) else id(self.sound.content)
-        return content, self.channel, self.spans, self.labels.get("source_type"), self.effect, self.degrade
+        content = self.sound.content if isinstance(self.sound.content, str | Command) else id(self.sound.content)
+        narrowing = self.sound.window, self.channel, self.spans, self.boxes
+        return content, *narrowing, self.labels.get("source_type"), self.effect, self.degrade
+
+    def stamp(self, labels: Collection[str] | None = None) -> str:
+        """Changes if its file is changed or replaced, or if it is narrowed otherwise, or labelled otherwise."""
+        known = sorted(self.labels.items()) if labels is None else [self.labels.get(name, "") for name in labels]
+        facts = self.sound.stamp(), self.channel, self.spans, self.boxes, self.several_people, known
+        return hashlib.blake2b(repr(facts).encode(), digest_size=12).hexdigest()
+
+
+def stamps_digest(segments: Sequence[Segment]) -> str:
+    return hashlib.sha256(repr([(each.id, each.stamp()) for each in segments]).encode()).hexdigest()
+
+
+def path_digest(path: str) -> str:
+    return hashlib.blake2b(os.fsencode(os.path.abspath(path)), digest_size=8).hexdigest()
 
 
 def parse_channel(text: str | int) -> int:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from typing import Any, Literal, Self
@@ -24,7 +24,7 @@ from sameone.models import store, vision
 from sameone.models.store import Model, find_model
 from sameone.parts import learned
 from sameone.runtime.work import Precision, Work
-from sameone.voice.base import NetworkExtractor
+from sameone.voice.base import NetworkExtractor, settled
 
 _NO_CHIP = np.zeros(0)
 _AT_ONCE = 8  # faces
@@ -55,6 +55,7 @@ class FaceExtractor(NetworkExtractor):
     """One row for each person, numbered in `face` from the most salient. `unseen` counts those who cannot be used."""
 
     modality = "face"
+    labels_read = ()
 
     detector: Literal["yunet", "mtcnn"] = "yunet"
     pose: Literal["landmarks", "hopenet", "auto"] = "landmarks"  # `auto` is Hopenet, if it is installed when fitting
@@ -71,13 +72,35 @@ class FaceExtractor(NetworkExtractor):
         super().check_installed()
         Finder.named(self.detector, self.pose)
 
-    def extract(self, segments: Sequence[Segment], work: Work) -> Appearances:
+    def _precision(self, work: Work) -> Precision:
+        return settled(partial(vision.resolve, self.installed_model(), work.precision), work)
+
+    def basis(self, work: Work) -> object:
+        finder = Finder.named(self.detector, self.pose)
+        models = self.installed_model(), *finder.detectors, finder.hopenet
+        return [model.fingerprint for model in models if model], self._precision(work)
+
+    def _spread(self, segments: Sequence[Segment], work: Work) -> Iterator[Appearances]:
         model, finder = self.installed_model(), Finder.named(self.detector, self.pose)
-        job = partial(_extract, model, finder, self.video, vision.resolve(model, work.precision), work.exhibits)
-        return Appearances.join(work.spread_in_threads("Embedding faces", job, segments) or [job([], 1)])
+        job = partial(_extract, model, finder, self.video, self._precision(work), work.exhibits)
+        return work.spread_in_threads("Embedding faces", job, segments) if segments else iter([job([], 1)])
+
+
+def _boxed(segment: Segment, threads: int) -> Iterator[Frame]:
+    """The frame at each box's time, cut down to the box with a margin."""
+    boxes = sorted(segment.boxes, reverse=True)
+    for frame in Sight.like(segment.sound).frames(0, [(time, time + 1) for time, *_ in boxes], threads):
+        while boxes and (frame.time is None or frame.time >= boxes[-1][0]):
+            corners = np.array(boxes.pop()[1:]) / frame.scale
+            around = corners + np.tile(corners[2:] - corners[:2], 2) * [-0.4, -0.4, 0.4, 0.4]
+            yield replace(frame, image=frame.image.crop(tuple(around.clip(-9999, 9999).round())))
+        if not boxes:
+            return
 
 
 def _frames(segment: Segment, viewer: Viewer, every: float, threads: int) -> Iterator[Frame]:
+    if segment.boxes:
+        return _boxed(segment, threads)
     frames = Sight.like(segment.sound).frames(every, segment.spans, threads)
     if not segment.degrade:
         return frames

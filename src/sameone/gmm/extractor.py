@@ -3,7 +3,8 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Literal, Self
+from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -11,11 +12,14 @@ from sameone.arrays import Floats
 from sameone.backend.base import Count
 from sameone.corpus.appearances import Appearances
 from sameone.corpus.data import with_labels
-from sameone.corpus.segments import Segment
+from sameone.corpus.listing import walk
+from sameone.corpus.segments import Segment, stamps_digest
 from sameone.errors import InputError
 from sameone.features.cepstra import Cepstra
 from sameone.gmm.frames import FrameStore
 from sameone.gmm.ubm import Mixture, train_mixture
+from sameone.media.sound import Sound
+from sameone.models.store import find_model
 from sameone.parts import learned
 from sameone.runtime.work import Work
 from sameone.voice.base import Extractor
@@ -63,13 +67,35 @@ class GmmExtractor(Extractor):
         found = replace(found, partial={name: fault for name, each in heard.items() for fault in each.faults})
         return with_labels(found, {each.id: each.labels for each in segments})
 
-    def _training(self, segments: Sequence[Segment], store: FrameStore, work: Work) -> Appearances:
-        if not len(found := self._listed(segments, store, work)):
+    def _training(self, found: Appearances) -> Appearances:
+        if not len(found):
             raise InputError("no training segment holds speech")
         return found.main().of_group(self.only)
 
+    def basis(self, work: Work) -> object:
+        transcripts = [Sound.of(path).stamp() for path in walk(Path(self.transcripts))] if self.transcripts else []
+        return transcripts, find_model("silero", "activity").id if self.vad == "silero" else ""
+
+    def _heard(self, segments: Sequence[Segment], work: Work) -> Appearances:
+        """As `_listed`, without the cepstra if the cache has the list."""
+
+        def inputs() -> object:
+            return self.features, self.vad, self.basis(work), stamps_digest(segments)
+
+        def listed() -> dict[str, Any]:
+            return vars(self._listed(segments, self._store(work), work))
+
+        return Appearances(**work.staged("Surveying the speech", inputs, listed, lambda x: not x["unreadable"], True))
+
     def survey(self, segments: Sequence[Segment], work: Work) -> Appearances:
-        return self._training(segments, self._store(work), work)
+        return self._training(self._heard(segments, work))
+
+    def training_segments(self, segments: Sequence[Segment], work: Work) -> Sequence[Segment]:
+        if not self.only:
+            return segments
+        heard = self._heard(segments, work)
+        others = set(heard.ids.tolist()).difference(self._training(heard).ids.tolist())
+        return [each for each in segments if each.id not in others]
 
     def _for_ubm(self, training: Appearances) -> Appearances:
         return training if self.ubm_band == "all" else training.of_group({"band": self.ubm_band})
@@ -79,7 +105,7 @@ class GmmExtractor(Extractor):
 
     def fit(self, segments: Sequence[Segment], work: Work) -> Self:
         store = self._store(work)
-        rows = self._for_ubm(self._training(segments, store, work)).columns
+        rows = self._for_ubm(self._training(self._listed(segments, store, work))).columns
         places = np.random.default_rng(0).permutation(np.column_stack([rows[name] for name in _STORED]))
 
         def blocks(frames: float) -> Iterator[Floats]:
@@ -95,20 +121,16 @@ class GmmExtractor(Extractor):
     def adopt(self, found: Appearances) -> None:
         raise InputError("a system with a UBM is fitted on recordings, not on embeddings")
 
-    def extract_training(self, segments: Sequence[Segment], work: Work) -> Appearances:
-        store = self._store(work)
-        return self._with_statistics(self._training(segments, store, work), store, 1)
-
     def extract(self, segments: Sequence[Segment], work: Work) -> Appearances:
         store = self._store(work)
-        return self._with_statistics(self._listed(segments, store, work), store, self.parts)
+        return self._with_statistics(self._listed(segments, store, work), store)
 
-    def _with_statistics(self, listed: Appearances, store: FrameStore, most_parts: int) -> Appearances:
+    def _with_statistics(self, listed: Appearances, store: FrameStore) -> Appearances:
         mixture, model = Mixture(self.weights_, self.means_, self.variances_), f"gmm@{self.fingerprint()[:12]}"
         places = np.column_stack([listed.columns.get(name, ()) for name in _STORED]).tolist()
         pieces = []  # the listed row, the part's number, its first frame, its length, and its share of the seconds
         for row, (_, frames, _) in enumerate(places):
-            starts, length = part_starts(frames, most_parts, self.part_frames)
+            starts, length = part_starts(frames, self.parts, self.part_frames)
             pieces.append((row, 0, 0, frames, 1))
             pieces += [(row, n, start, length, len(starts)) for n, start in enumerate(starts, 1) if len(starts) > 1]
         vectors = np.empty((len(pieces), self.weights_.size + self.means_.size), np.float32)

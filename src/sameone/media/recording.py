@@ -2,9 +2,12 @@
 
 import io
 import os
+import re
 import stat
+import subprocess
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO, Self
 
@@ -16,8 +19,32 @@ from sameone.media.stream import Unreadable
 
 Source = str | os.PathLike[str] | BinaryIO | tuple[Array, int] | Array
 
+_WORD = r"""'([^']*)'|"([^"]*)"|([^\s'"|<]+)"""
 LONGEST_SECONDS = 24 * 3600
 TOO_LONG = f"it is longer than the limit of {LONGEST_SECONDS // 3600} hours"
+
+
+@dataclass(frozen=True)
+class Command:
+    """A shell line from a `wav.scp`, which the user has allowed. What it prints is the file."""
+
+    line: str
+    folder: str  # where it is run
+
+    def paths(self) -> list[str]:
+        return [os.path.join(self.folder, "".join(word)) for word in re.findall(_WORD, self.line)]
+
+    def run(self) -> BinaryIO:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        done = subprocess.run(
+            self.line, shell=True, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=file, stderr=subprocess.PIPE
+        )
+        if done.returncode:
+            file.close()
+            said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise Unreadable(f"its command ended with status {done.returncode}: {said[:200]}")
+        file.seek(0)
+        return file
 
 
 @dataclass(frozen=True)
@@ -25,8 +52,9 @@ class Recording:
     """A source that can be read more than once, and sent to another process."""
 
     name: str
-    content: str | bytes | tuple[Array, int] | Array  # a path, a file's bytes, samples with their rate, or RGB pixels
+    content: str | bytes | Command | tuple[Array, int] | Array  # also a path, samples with their rate, or RGB pixels
     faults: set[str] = field(default_factory=set, compare=False)  # what reading a video met, and went on past
+    window: tuple[float, float] | None = None  # seconds; the sound is only this much, as in Kaldi's `segments`
 
     @classmethod
     def of(cls, source: Source) -> Self:
@@ -47,24 +75,36 @@ class Recording:
 
     @classmethod
     def like(cls, other: "Recording") -> Self:
-        return cls(other.name, other.content, other.faults)
+        return cls(other.name, other.content, other.faults, other.window)
 
     def size(self) -> int:
         """In bytes, as a rough measure of the work that it is."""
+        if self.window or isinstance(self.content, Command):
+            return 0
         if isinstance(self.content, str):
             return os.path.getsize(self.content) if os.path.isfile(self.content) else 0
         if isinstance(self.content, bytes):
             return len(self.content)
         return (self.content[0] if isinstance(self.content, tuple) else self.content).nbytes
 
+    def stamp(self) -> tuple[object, ...]:
+        """For a file, or for the files that a command names. A copy that keeps the old dates still changes `ctime`."""
+        content, facts = self.content, []
+        assert isinstance(content, str | Command)
+        for path in [content] if isinstance(content, str) else content.paths():
+            with suppress(OSError, ValueError):
+                if stat.S_ISREG((found := os.stat(path)).st_mode):
+                    facts.append((found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino))
+        return content, self.window, facts
+
     @contextmanager
     def reading(self) -> Iterator[BinaryIO | None]:
         """The file, or None for an array. Any failure to read it becomes a `MediaError` with this recording's name."""
         try:
-            if not isinstance(self.content, str | bytes):
+            if not isinstance(self.content, str | bytes | Command):
                 yield None
                 return
-            with io.BytesIO(self.content) if isinstance(self.content, bytes) else _open(self.content) as file:
+            with _open(self.content) as file:
                 if not file.read(1):
                     raise Unreadable("the file is empty")
                 file.seek(0)
@@ -75,8 +115,10 @@ class Recording:
             raise MediaError(self.name, (error.strerror or str(error)).lower()) from error
 
 
-def _open(path: str) -> BinaryIO:
-    mode = os.stat(path).st_mode
+def _open(content: str | bytes | Command) -> BinaryIO:
+    if not isinstance(content, str):
+        return io.BytesIO(content) if isinstance(content, bytes) else content.run()
+    mode = os.stat(content).st_mode
     if not stat.S_ISREG(mode):
         raise Unreadable(f"it is {'a folder' if stat.S_ISDIR(mode) else 'a pipe or a device'}, not a file")
-    return open(path, "rb")
+    return open(content, "rb")

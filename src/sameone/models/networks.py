@@ -88,7 +88,8 @@ class PackedNetwork(Network):
                 values, *weights = (output[slot.at(blueprint.output_stride)] for output in outputs)
                 frames = Frames(values, weights[0] if weights else None, self._tail.prior)
                 pooled[slot.clip] = blueprint.design.pool(np, frames)
-        return pooled @ head.weight[:, :, 0, 0].T + head.bias
+        # Row by row, since a matrix product rounds differently with the number of clips.
+        return (pooled[:, None] @ head.weight[:, :, 0, 0].T)[:, 0] + head.bias
 
 
 def _run_packs(

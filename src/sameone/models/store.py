@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from sameone.arrays import Floats
+from sameone.corpus.segments import path_digest
 from sameone.errors import InputError, unknown_name
 from sameone.features.framing import Framing
 from sameone.features.spectral import FrontEnd
@@ -29,6 +30,7 @@ from sameone.storage.files import cache_folder, models_folder, new_file
 CARD, LAYERS, ONNX, SYSTEM = "model.npz", "layers.npz", "network.onnx", "system"
 BUILTIN = Path(__file__).with_name("builtin")
 LEAST_COSINE = 0.99
+_SEEN: set[Path] = set()  # the folders named in this process, should the cache be read-only
 
 
 @dataclass(frozen=True)
@@ -152,22 +154,26 @@ def installed() -> dict[str, Model]:
     return {card.parent.name: Model.open(card.parent) for card in cards}
 
 
-def _trace(fingerprint: str) -> Path:
-    return cache_folder() / "folders" / fingerprint
+def _traces(fingerprint: str) -> list[Path]:
+    return sorted(cache_folder().glob(f"folders/{fingerprint}*"))
 
 
-def _from_folder(folder: Path) -> Model:
+def from_folder(folder: Path) -> Model:
     """Systems record only a model's fingerprint, so the cache notes where one that is not installed was seen."""
     model = Model.open(folder.resolve())
-    with new_file(_trace(model.fingerprint)) as draft:
-        draft.write_bytes(os.fsencode(model.folder))
+    _SEEN.add(model.folder)
+    trace = cache_folder() / "folders" / f"{model.fingerprint}-{path_digest(str(model.folder))}"
+    if not trace.exists():
+        with suppress(OSError), new_file(trace) as draft:
+            draft.write_bytes(os.fsencode(model.folder))
     return model
 
 
 def _with_fingerprint(name: str, fingerprint: str) -> Model:
     models = list(installed().values())
-    with suppress(OSError, InputError):
-        models.append(Model.open(Path(os.fsdecode(_trace(fingerprint).read_bytes()))))
+    for folder in (*_SEEN, *(Path(os.fsdecode(trace.read_bytes())) for trace in _traces(fingerprint))):
+        with suppress(OSError, InputError):
+            models.append(Model.open(folder))
     for model in models:
         if model.fingerprint == fingerprint:
             return model
@@ -181,7 +187,7 @@ def find_model(name: str, kind: str = "voice") -> Model:
     if name.lower() in models:
         return models[name.lower()]
     if name and (name.lower() in every or Path(name, CARD).is_file()):
-        model = _from_folder(Path(name)) if Path(name, CARD).is_file() else every[name.lower()]
+        model = from_folder(Path(name)) if Path(name, CARD).is_file() else every[name.lower()]
         if model.kind != kind:
             raise InputError(f"{name} is a {model.kind} model, where a {kind} model is needed")
         return model

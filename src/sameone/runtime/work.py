@@ -2,16 +2,20 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, Literal, TypeVar, get_args
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 from threadpoolctl import threadpool_limits
 
 from sameone.errors import InputError, unknown_name
 from sameone.runtime.devices import torch_device
+
+if TYPE_CHECKING:
+    from sameone.runtime.cluster import Cluster
+    from sameone.runtime.stages import Stages
 
 Precision = Literal["auto", "float32", "bf16", "int8"]
 Progress = Callable[[str, int, int], None]  # the stage, the items done, and the items in all
@@ -33,9 +37,9 @@ class Work:
     progress: Progress | None = None
     device: str = "cpu"
     exhibits: bool = False  # whether extractors also return what a report shows: each face, and the times of speech
-    memo: dict[str, list[Any]] | None = (
-        None  # if given, it keeps what each extractor found, so that none repeats itself
-    )
+    memo: dict[str, list[Any]] | None = None  # keeps what each extractor found, so that none repeats itself
+    stages: "Stages | None" = None  # keeps results from one run to the next
+    cluster: "Cluster | None" = None  # takes the shares, in place of this machine's cores
 
     def __post_init__(self) -> None:
         if self.precision not in get_args(Precision):
@@ -44,7 +48,7 @@ class Work:
             raise InputError(f"jobs must be 1 or more, not {self.jobs}")
         if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", self.device):
             raise unknown_name("device", self.device, ("cpu", "cuda", "cuda:1"))
-        if self.device != "cpu":
+        if self.device != "cpu" and not self.cluster:
             torch_device(self.device)
 
     @property
@@ -52,14 +56,42 @@ class Work:
         available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return min(self.jobs or available, available)
 
+    def staged(
+        self,
+        stage: str,
+        inputs: Callable[[], Any],
+        compute: Callable[[], Result],
+        sound: Callable[[Result], bool] = lambda _: True,
+        extraction: bool = False,
+    ) -> Result:
+        """`compute()`, unless the cache has its result for these inputs. A result holds what a part can learn."""
+        if not self.stages:
+            return compute()
+        from sameone.runtime.keys import digest
+
+        return self.stages.run(stage, digest(stage, inputs(), extraction=extraction), compute, sound)
+
+    def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """One after another here, or side by side on the cluster."""
+        return self.cluster.map(function, items) if self.cluster else map(function, items)
+
+    def for_a_share(self) -> "Work":
+        """What a function given to `each` may use."""
+        quiet = replace(self, progress=None, stages=None)
+        return replace(quiet, jobs=1, memo=None, cluster=None) if self.cluster else quiet
+
     def spread(
         self, stage: str, function: Callable[[Sequence[Item], int], Result], items: Sequence[Item], heavy: bool = False
-    ) -> list[Result]:
+    ) -> Iterator[Result]:
         """`function(share, threads)` for consecutive shares of the items, in order.
 
         A large job runs in one-thread processes. A small one runs here, with a thread for each core. `heavy` says
         that even a few items are a large job.
         """
+        if self.cluster:
+            shares = list(_shares(items, self.cluster.cores, 1 if heavy else _SMALLEST_SHARE))
+            yield from self.reported(stage, shares, self.cluster.map(partial(_on_one_thread, function), shares))
+            return
         workers = max(1, min(self.cores, len(items) if heavy else len(items) // _WORTH_A_PROCESS))
         workers = workers if self.device == "cpu" else min(workers, _PROCESSES_ON_A_GPU)
         shares = list(_shares(items, workers, 1 if heavy else _SMALLEST_SHARE))
@@ -68,32 +100,41 @@ class Work:
 
             with parallel_config("loky", inner_max_num_threads=1):
                 pool = Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)
-                return self._collect(stage, shares, pool(delayed(function)(share, 1) for share in shares))
+                results = pool(delayed(function)(share, 1) for share in shares)
+            yield from self.reported(stage, shares, results)
+            return
         with threadpool_limits(1, "blas"):  # idle BLAS threads spin, and would take the engine's cores
-            return self._collect(stage, shares, (function(share, self.cores) for share in shares))
+            yield from self.reported(stage, shares, (function(share, self.cores) for share in shares))
 
     def spread_in_threads(
         self, stage: str, function: Callable[[Sequence[Item], int], Result], items: Sequence[Item]
-    ) -> list[Result]:
+    ) -> Iterator[Result]:
         """For work that is mostly outside Python. Threads start at once, but only a few can be kept busy."""
-        if not (workers := min(self.cores, len(items), _MOST_THREADS)) > 1 or (
-            self.cores > workers and len(items) >= _WORTH_A_PROCESS
-        ):
-            return replace(self, device="cpu").spread(stage, function, items, heavy=True)
+        workers = min(self.cores, len(items), _MOST_THREADS)
+        if self.cluster or workers < 2 or (self.cores > workers and len(items) >= _WORTH_A_PROCESS):
+            yield from replace(self, device="cpu").spread(stage, function, items, heavy=True)
+            return
         shares = list(_shares(items, workers, 1))
         with threadpool_limits(1, "blas"):
-            return self._collect(
+            yield from self.reported(
                 stage, shares, _threads(workers).map(lambda share: function(share, self.cores // workers), shares)
             )
 
-    def _collect(self, stage: str, shares: Sequence[Sequence[Item]], results: Iterator[Result]) -> list[Result]:
+    def reported(self, stage: str, shares: Sequence[Sequence[Item]], results: Iterator[Result]) -> Iterator[Result]:
         report = self.progress or (lambda *_: None)
-        collected, done, total = [], 0, sum(map(len, shares))
-        report(stage, 0, total)
+        done, total = 0, sum(map(len, shares))
+        if total:
+            report(stage, 0, total)
         for result, share in zip(results, shares, strict=True):
-            collected.append(result)
+            yield result
             report(stage, done := done + len(share), total)
-        return collected
+
+
+HERE = Work()  # on this machine, and with no cache
+
+
+def _on_one_thread(function: Callable[[Sequence[Item], int], Result], share: Sequence[Item]) -> Result:
+    return function(share, 1)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +23,13 @@ def write_archive(path: Path, kind: str, header: Mapping[str, Any], arrays: Mapp
         np.savez(file, allow_pickle=False, **content)
 
 
-def read_archive(path: Path, kind: str, foreign: bool = False) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The header and the arrays. With `foreign`, another program's file is read too, with an empty header."""
+def read_archive(
+    path: Path, kind: str, foreign: bool = False, only: Sequence[str] = ()
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The header, and all the arrays or `only` some. With `foreign`, another program's file has an empty header."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            arrays = dict(archive)
+            arrays = {name: archive[name] for name in ((_HEADER, *only) if only else archive)}
         header = json.loads(str(arrays.pop(_HEADER))) if _HEADER in arrays or not foreign else {}
     except FileNotFoundError:
         raise InputError(f"{path}: no such file") from None

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,12 +20,13 @@ from sameone.corpus.segments import Segment
 from sameone.errors import InputError
 from sameone.media.contents import Modality
 from sameone.parts import Part, learned
-from sameone.runtime.work import Work
-from sameone.storage.files import new_folder
-from sameone.voice.base import Extractor
+from sameone.runtime.work import HERE, Work
+from sameone.storage.files import check_new_folder, new_folder
+from sameone.voice.base import Extractor, NetworkExtractor
 
 Evidence = Mapping[str, Appearances]  # by the fingerprint of the extractor that found it
-SYSTEM_FILES = tuple(f"{track}.npz" for track in TRACKS)
+_MODELS = "models"
+SYSTEM_FILES = (*(f"{track}.npz" for track in TRACKS), _MODELS)
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,13 @@ def cross_validated(
         yield scored, fold
 
 
+def held_out_llrs(calibrator: Calibrator, scores: Scores, dev: Development, folds: int) -> Floats:
+    llrs = np.full(len(scores), np.nan)
+    for scored, fold in cross_validated(calibrator, scores, dev, folds):
+        llrs[scored] = fold.apply(scores[scored])
+    return llrs
+
+
 class System(Part):
     calibrator: Calibrator | None = None
     folds: Annotated[int, Field(ge=3, le=20)] = 5
@@ -97,6 +106,7 @@ class System(Part):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.left_out: dict[str, str] = {}  # the files that fitting could not use, and why; not saved
+        self.stand_ins: list[str] = []  # where fitting departed from the recipe; likewise
 
     @property
     def calibrated(self) -> bool:
@@ -130,19 +140,16 @@ class System(Part):
     def cross_validate(self, scores: Scores, dev: Development) -> Floats:
         """Fits the calibrator, and gives each dev trial's LLR from a fit without its people."""
         assert self.calibrator
-        llrs = np.full(len(scores), np.nan)
-        for scored, calibrator in cross_validated(self.calibrator, scores, dev, self.folds):
-            llrs[scored] = calibrator.apply(scores[scored])
-        return llrs
+        return held_out_llrs(self.calibrator, scores, dev, self.folds)
 
-    def fit(self, train: Evidence, in_domain: Evidence, dev: Development | None) -> Outcome | None:
+    def fit(self, train: Evidence, in_domain: Evidence, dev: Development | None, work: Work = HERE) -> Outcome | None:
         """Fits everything after the extractors. Returns the outcome on the dev trials, cross-validated by speaker.
 
         `in_domain` holds dev's segments, for parts that adapt. It is `train` itself if there are none.
         """
         raise NotImplementedError
 
-    def score(self, evidence: Evidence, trials: Trials) -> Outcome:
+    def score(self, evidence: Evidence, trials: Trials, work: Work = HERE) -> Outcome:
         raise NotImplementedError
 
     def has_seen(self, names: Sequence[str]) -> list[str]:
@@ -152,7 +159,18 @@ class System(Part):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a folder, which replaces only an earlier system."""
+        check_new_system(Path(path))
         with new_folder(Path(path), SYSTEM_FILES) as folder:
+            for extractor in self.extractors():
+                if isinstance(extractor, NetworkExtractor) and extractor.trains:
+                    model, scratch = extractor.installed_model(), shutil.ignore_patterns("checkpoint.pt", ".*")
+                    shutil.copytree(
+                        model.folder,
+                        folder / _MODELS / model.fingerprint / model.name,
+                        False,
+                        scratch,
+                        dirs_exist_ok=True,
+                    )
             for track, system in self.tracks().items():
                 Part.save(system, folder / f"{track}.npz")
 
@@ -163,11 +181,20 @@ class System(Part):
 
         if not (files := system_files(Path(path)) or system_files(Path(path, "system"))):
             raise InputError(f"{path}: not a system; `sameone run`, `fit` and `calibrate` make them")
+        for folder in next(iter(files.values())).parent.glob(f"{_MODELS}/*/*"):
+            from sameone.models.store import from_folder
+
+            from_folder(folder)
         return ByTrack.of({track: System.build(Part.load(file)) for track, file in files.items()})
 
 
 def system_files(folder: Path) -> dict[Track, Path]:
-    return {track: folder / name for track, name in zip(TRACKS, SYSTEM_FILES, strict=True) if (folder / name).is_file()}
+    return {track: path for track in TRACKS if (path := folder / f"{track}.npz").is_file()}
+
+
+def check_new_system(folder: Path) -> None:
+    """Only an earlier system is ever replaced."""
+    check_new_folder(folder, SYSTEM_FILES if system_files(folder) else ())
 
 
 def digests(names: Sequence[str]) -> Array:

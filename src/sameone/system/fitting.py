@@ -1,48 +1,57 @@
 """Runs a system's extractors over data, and fits the system on what they find."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from sameone.arrays import Flags, Floats
+from sameone.calibration.scores import Side
 from sameone.corpus.appearances import Appearances
 from sameone.corpus.data import Data, ids_of, open_to, subjects_of, with_labels
 from sameone.corpus.evaluation import Trials
-from sameone.corpus.segments import Segment
+from sameone.corpus.segments import Segment, stamps_digest
 from sameone.errors import InputError, examples
 from sameone.media.contents import NO_PICTURES
+from sameone.runtime.stages import NotYetDone
 from sameone.runtime.work import Work
 from sameone.system.base import Development, Evidence, Outcome, System, digests
+from sameone.system.extraction import extracted
 from sameone.system.pairing import pair_up
 from sameone.voice.base import Extractor
 
+Result = TypeVar("Result")
 
-def gather(system: System, data: Data, work: Work, training: bool = False) -> Evidence:
+
+def each_foreseen(steps: Iterable[Callable[[], Result]]) -> list[Result]:
+    """Takes every step, so that a dry run lists them all before it stops."""
+    results, undone = [], None
+    for step in steps:
+        try:
+            results.append(step())
+        except NotYetDone as error:
+            undone = error
+    if undone:
+        raise undone
+    return results
+
+
+def gather(system: System, data: Data, work: Work, what: str = "the data", training: bool = False) -> Evidence:
     """Extractors that are alike run once. Embeddings stand in for the output of every extractor."""
     extractors = {extractor.fingerprint(): extractor for extractor in system.extractors()}
     if isinstance(data, Appearances):
         return dict.fromkeys(extractors, data)
     labels = {segment.id: segment.labels for segment in data}
-    return {
-        key: with_labels(_extracted(key, each, open_to(data, each.modality), work, training), labels)
-        for key, each in extractors.items()
-    }
 
+    def found_by(extractor: Extractor) -> Appearances:
+        segments: Sequence[Segment] = open_to(data, extractor.modality)
+        segments = extractor.training_segments(segments, work) if training else segments
+        return with_labels(extracted(extractor, segments, work, what, only_main=training), labels)
 
-def _extracted(key: str, extractor: Extractor, segments: list[Segment], work: Work, training: bool) -> Appearances:
-    if training and (rows := extractor.extract_training(segments, work)) is not None:
-        return rows
-    if work.memo is None:
-        return extractor.extract(segments, work)
-    waiting, parts = {(each.id, each.several_people, each.identity()): each for each in segments}, []
-    for identities, found in work.memo.setdefault(key, []):
-        if known := [waiting.pop(each).id for each in identities & waiting.keys()]:
-            parts.append(found.only(known))
-    if waiting or not parts:
-        parts.append(extractor.extract(list(waiting.values()), work))
-        work.memo[key].append((set(waiting), parts[-1]))
-    return parts[0] if len(parts) == 1 else Appearances.join(parts)
+    return dict(zip(extractors, each_foreseen(partial(found_by, each) for each in extractors.values()), strict=True))
 
 
 def without_evidence(*gathered: Evidence) -> dict[str, str]:
@@ -67,8 +76,8 @@ def check_readable(evidence: Evidence, what: str) -> None:
             raise InputError(f"{len(found.unreadable):,} of the {total:,} {what} cannot be read: {causes}")
 
 
-def _check_sizes(system: System, train: Data, work: Work) -> None:
-    if not isinstance(train, Appearances) and (shortfalls := sorted(system.shortfalls(train, work), reverse=True)):
+def _check_sizes(system: System, train: Sequence[Segment], work: Work) -> None:
+    if shortfalls := sorted(system.shortfalls(train, work), reverse=True):
         sizes = ", ".join(
             f"{name} = {most} (not {asked})"
             for name, (most, asked) in {name: rest for name, *rest in shortfalls}.items()
@@ -78,15 +87,39 @@ def _check_sizes(system: System, train: Data, work: Work) -> None:
         )
 
 
-def _fit_extractors(extractors: Iterable[Extractor], train: Data, work: Work) -> None:
-    fitted: dict[str, Extractor] = {}
-    for extractor in extractors:
-        if isinstance(train, Appearances):
+def _fitted(extractor: Extractor, train: Sequence[Segment], work: Work) -> Extractor:
+    segments = open_to(train, extractor.modality)
+
+    def still_installed(fitted: Extractor) -> bool:
+        with suppress(InputError):
+            fitted.check_installed()
+            return True
+        return False
+
+    if type(extractor).fit is Extractor.fit:
+        return extractor
+    return work.staged(
+        f"Fitting the extractor {extractor.title()}",
+        lambda: (extractor, extractor.basis(work), stamps_digest(segments)),
+        lambda: extractor.fit(segments, work),
+        still_installed,
+        extraction=True,
+    )
+
+
+def fit_extractors(system: System, train: Data, work: Work) -> None:
+    if isinstance(train, Appearances):
+        for extractor in system.extractors():
             extractor.adopt(train)
-        elif (key := extractor.fingerprint()) in fitted:
-            vars(extractor).update(vars(fitted[key]))
-        else:
-            fitted[key] = extractor.fit(open_to(train, extractor.modality), work)
+        return
+    _check_sizes(system, train, work)
+    keys = [extractor.fingerprint() for extractor in system.extractors()]
+    alike = dict(zip(keys, system.extractors(), strict=True))
+    fitted = dict(
+        zip(alike, each_foreseen(partial(_fitted, each, train, work) for each in alike.values()), strict=True)
+    )
+    for key, extractor in zip(keys, system.extractors(), strict=True):
+        vars(extractor).update(vars(fitted[key]))
 
 
 def development(evidence: Evidence, trials: Trials, subjects: dict[str, str]) -> Development:
@@ -117,27 +150,48 @@ def fit_system(
     if not given:
         raise InputError("fitting needs training or dev data")
     work = work if work.memo is not None else replace(work, memo={})
-    _check_sizes(system, given[0], work)
-    _fit_extractors(system.extractors(), given[0], work)
-    gathered = [
-        gather(system, data, work, training=data is not given[-1] or not (trials or system.calibrated))
-        for data in given
-    ]
+    fit_extractors(system, given[0], work)
+    return fit_after_extractors(system, train, dev, trials, work, name)
+
+
+def fit_after_extractors(
+    system: System, train: Data | None, dev: Data | None, trials: Trials | None, work: Work, name: str
+) -> Outcome | None:
+    given = {what: data for what, data in {"train": train, "dev": dev}.items() if data is not None}
+    last, paired = list(given)[-1], bool(trials or system.calibrated)
+    gathered = each_foreseen(
+        partial(gather, system, data, work, what, training=what != last or not paired) for what, data in given.items()
+    )
     for evidence in gathered:
         check_readable(evidence, "files to fit on")
-    lacking, subjects = without_evidence(*gathered), subjects_of(given[-1])
-    system.left_out = {name: why for name, why in lacking.items() if why != NO_PICTURES}
-    system.seen_ = np.unique(digests([name for data in given for name in (*ids_of(data), *subjects_of(data).values())]))
+    subjects = subjects_of(given[last])
+
+    def fitted() -> dict[str, Any]:
+        names = [name for data in given.values() for name in (*ids_of(data), *subjects_of(data).values())]
+        system.seen_ = np.unique(digests(names))
+        outcome = _fit_on_evidence(system, gathered, trials, subjects, work, name)
+        return {"system": system, "outcome": outcome and asdict(outcome)}
+
+    result = work.staged("Calibrating", lambda: (system, gathered, trials, subjects, name), fitted)
+    vars(system).update(vars(result["system"]))
+    system.left_out = {name: why for name, why in without_evidence(*gathered).items() if why != NO_PICTURES}
+    kept = result["outcome"]
+    return kept and Outcome(kept["values"], kept["raw"], Side(**kept["enroll"]), Side(**kept["test"]))
+
+
+def _fit_on_evidence(
+    system: System, gathered: list[Evidence], trials: Trials | None, subjects: dict[str, str], work: Work, name: str
+) -> Outcome | None:
     if trials is None and system.calibrator is None:
         system.reference_ = ""
-        return system.fit(gathered[0], gathered[-1], None)
+        return system.fit(gathered[0], gathered[-1], None, work)
     caveat = ""
     if trials is None:
         trials, across_sessions = pair_up(next(iter(gathered[-1].values())))
         caveat = "" if across_sessions else "; true pairs may share a session"
     dev_set, noun = development(gathered[-1], trials, subjects), "people" if "face" in system.modalities else "speakers"
     system.reference_ = f"{name} ({len(np.unique(dev_set.people['enroll'])):,} {noun}{caveat})"
-    outcome = system.fit(gathered[0] if len(given) == 2 else dev_set.evidence, dev_set.evidence, dev_set)
+    outcome = system.fit(gathered[0] if len(gathered) == 2 else dev_set.evidence, dev_set.evidence, dev_set, work)
     if outcome and system.calibrated:
         system.tippett_ = _tippett(outcome.values, dev_set.targets)
     return outcome

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +12,15 @@ from sameone.arrays import Array, Flags, Floats, Indices
 from sameone.backend.base import Learner, Scorer, Transform
 from sameone.backend.scorers import Cosine
 from sameone.backend.statistics import group_means
+from sameone.calibration.base import Calibrator
 from sameone.calibration.scores import Scores, Side
 from sameone.corpus.appearances import Appearances, check_same_model
 from sameone.corpus.data import open_to
 from sameone.corpus.evaluation import Trials
 from sameone.corpus.segments import Segment
 from sameone.errors import InputError
-from sameone.parts import learned
-from sameone.runtime.work import Work
+from sameone.parts import learned, part_name
+from sameone.runtime.work import HERE, Work
 from sameone.system.base import Development, Evidence, Outcome, System, cross_validated
 from sameone.system.looks import Looks, score_pairs
 from sameone.voice.base import Extractor
@@ -51,6 +54,10 @@ class _Prepared:
         sides = Side(self.model_columns, model_rows), Side(self.test_columns, test_rows)
         return known, Looks(Scores(values[:, None], *sides), counts)
 
+    def best(self, calibrator: Calibrator | None, trials: Trials) -> tuple[Flags, Floats, Scores]:
+        known, looks = self.looks(trials)
+        return known, *looks.combined(calibrator)
+
 
 class Pipeline(System):
     extractor: Extractor = dataclasses.field(default_factory=lambda: Extractor.build("voice"))
@@ -71,7 +78,7 @@ class Pipeline(System):
                     (name, most, asked[name]) for name, most in part.limits(survey).items() if asked[name] > most
                 )
 
-    def fit(self, train: Evidence, in_domain: Evidence, dev: Development | None) -> Outcome | None:
+    def fit(self, train: Evidence, in_domain: Evidence, dev: Development | None, work: Work = HERE) -> Outcome | None:
         if self.extractor.modality == "face" and not len(train[self.extractor.fingerprint()]):
             train = in_domain  # an evaluation's training sets hold only sound
         training = _one_voice_each(train[self.extractor.fingerprint()])
@@ -79,14 +86,17 @@ class Pipeline(System):
             raise InputError("no training segment gave a vector")
         self.model_, self.dimensions_ = training.model, training.vectors.shape[1]
         labelled = None if in_domain is train else _one_voice_each(self._found(in_domain))
-        self._fit_back_end(training, labelled)
+        own = dev and replace(dev, evidence={self.extractor.fingerprint(): self._found(dev.evidence)})
+        fitted = work.staged(
+            f"Fitting {part_name(type(self.scorer))} on {self.extractor.title()}",
+            lambda: (self.transforms, self.scorer, self.average_first, self.folds, training, labelled, own),
+            lambda: self._back_end(training, labelled, dev),
+        )
+        self.transforms, self.scorer = tuple(fitted["transforms"]), fitted["scorer"]
         if dev is None:
             return None
-        known, looks = self._prepare(self._found(dev.evidence), dev.trials).looks(dev.trials)
-        learners = [part for part in (*self.transforms, self.scorer) if type(part).learn is not Learner.learn]
-        shared = np.isin(training.text("subject"), dev.subjects).any()
-        if any(shared or part.reads_dev for part in learners):
-            looks = self._held_out(looks, known, dev, training, labelled)
+        sides = Side(**fitted["enroll"]), Side(**fitted["test"])
+        known, looks = fitted["known"], Looks(Scores(fitted["values"], *sides), fitted["counts"])
         outcome = Outcome.blank(len(known), looks.scores.enroll.columns, looks.scores.test.columns)
         _record(outcome, np.flatnonzero(known), *looks.combined(None))
         if self.calibrator:
@@ -94,6 +104,20 @@ class Pipeline(System):
             for scored, calibrator in cross_validated(self.calibrator, best, dev, self.folds):
                 outcome.values[scored & known] = looks.of(scored[known]).combined(calibrator)[0]
         return outcome
+
+    def _back_end(self, train: Appearances, labelled: Appearances | None, dev: Development | None) -> dict[str, Any]:
+        """The fitted parts and their scores on dev: all that a change of calibrator leaves alone."""
+        self._fit_back_end(train, labelled)
+        fitted = {"transforms": self.transforms, "scorer": self.scorer}
+        if dev is None:
+            return fitted
+        known, looks = self._prepare(self._found(dev.evidence), dev.trials).looks(dev.trials)
+        learners = [part for part in (*self.transforms, self.scorer) if type(part).learn is not Learner.learn]
+        shared = np.isin(train.text("subject"), dev.subjects).any()
+        if any(shared or part.reads_dev for part in learners):
+            looks = self._held_out(looks, known, dev, train, labelled)
+        sides = {"enroll": vars(looks.scores.enroll), "test": vars(looks.scores.test)}
+        return fitted | sides | {"known": known, "values": looks.scores.values, "counts": looks.counts}
 
     def _held_out(
         self, looks: Looks, known: Flags, dev: Development, train: Appearances, labelled: Appearances | None
@@ -114,12 +138,15 @@ class Pipeline(System):
         self.scorer.fit(train, dev)
         return self
 
-    def score(self, evidence: Evidence, trials: Trials) -> Outcome:
+    def score(self, evidence: Evidence, trials: Trials, work: Work = HERE) -> Outcome:
         prepared = self._prepare(self._found(evidence), trials)
         outcome = Outcome.blank(len(trials), prepared.model_columns, prepared.test_columns)
-        for start in range(0, len(trials), _TRIALS_AT_ONCE):
-            known, looks = prepared.looks(trials[slice(start, start + _TRIALS_AT_ONCE)])
-            _record(outcome, start + np.flatnonzero(known), *looks.combined(self.calibrator))
+        starts, numbers = range(0, len(trials), _TRIALS_AT_ONCE), replace(trials, models=(), tests=trials.tests[:0])
+        blocks = (numbers[start : start + _TRIALS_AT_ONCE] for start in starts)
+        for start, (known, values, best) in zip(
+            starts, work.each(partial(prepared.best, self.calibrator), blocks), strict=True
+        ):
+            _record(outcome, start + np.flatnonzero(known), values, best)
         return outcome
 
     def _found(self, evidence: Evidence) -> Appearances:

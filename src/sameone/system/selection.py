@@ -13,6 +13,7 @@ from sameone.calibration.scores import Scores, Side
 from sameone.corpus.appearances import Appearances, check_conditions
 from sameone.corpus.evaluation import Trials
 from sameone.parts import learned
+from sameone.runtime.work import HERE, Work
 from sameone.system.base import Development, Evidence, Outcome, System
 
 _VALUES = {"gender": ("female", "male"), "band": ("narrow", "wide", "both")}
@@ -58,25 +59,28 @@ class Selection(System):
             )
         return (number == each for each in range(len(self.systems_)))
 
-    def fit(self, train: Evidence, in_domain: Evidence, dev: Development | None) -> Outcome | None:
+    def fit(self, train: Evidence, in_domain: Evidence, dev: Development | None, work: Work = HERE) -> Outcome | None:
         chosen = list(self._chosen(dev.evidence, dev.trials)) if dev else [np.zeros(0, bool)] * len(self.systems_)
         outcomes = []
         for system, group, rows in zip(self.systems_, self._groups(), chosen, strict=True):
             keys = [extractor.fingerprint() for extractor in system.extractors()]
             own = {key: train[key].of_group(group) for key in keys}
             outcomes.append(
-                system.fit(own, own if in_domain is train else in_domain, dev[rows] if dev and rows.any() else None)
+                system.fit(
+                    own, own if in_domain is train else in_domain, dev[rows] if dev and rows.any() else None, work
+                )
             )
         if dev is None:
             return None
         merged = _merged(outcomes, chosen)
         return replace(merged, values=self.cross_validate(_scores(merged), dev)) if self.calibrator else merged
 
-    def score(self, evidence: Evidence, trials: Trials) -> Outcome:
+    def score(self, evidence: Evidence, trials: Trials, work: Work = HERE) -> Outcome:
         chosen = list(self._chosen(evidence, trials))
         pairs = zip(self.systems_, chosen, strict=True)
         merged = _merged(
-            [each.score(evidence, trials[rows].compacted()) if rows.any() else None for each, rows in pairs], chosen
+            [each.score(evidence, trials[rows].compacted(), work) if rows.any() else None for each, rows in pairs],
+            chosen,
         )
         if self.calibrator is None or np.isnan(merged.values).all():
             return merged

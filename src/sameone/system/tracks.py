@@ -8,6 +8,7 @@ from pydantic import Field
 from sameone.calibration.calibrators import Sum
 from sameone.corpus.evaluation import Track, Trials
 from sameone.errors import InputError
+from sameone.runtime.work import HERE, Work
 from sameone.system.base import Evidence, Outcome, System
 from sameone.system.fusion import Fusion
 
@@ -33,8 +34,8 @@ class ByTrack(System):
     def children(self) -> list[System]:
         return list(self.systems.values())
 
-    def score(self, evidence: Evidence, trials: Trials) -> Outcome:
-        return next(iter(self.systems.values())).score(evidence, trials)
+    def score(self, evidence: Evidence, trials: Trials, work: Work = HERE) -> Outcome:
+        return next(iter(self.systems.values())).score(evidence, trials, work)
 
 
 def _seen(*systems: System) -> np.ndarray:

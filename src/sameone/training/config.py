@@ -1,25 +1,22 @@
 """A training config: the network, its features, and the stages that train it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     model_validator,
 )
 
-from sameone.errors import InputError, unknown_name
-from sameone.storage.settings import overridden, own_or_shipped, read_toml
+from sameone.errors import InputError
+from sameone.storage.settings import Table, overridden, own_or_shipped, read_toml
 from sameone.voice.listening import Vad
 
 FOLDER = Path(__file__).with_name("configs")
@@ -31,18 +28,7 @@ _AS_RANGE = BeforeValidator(lambda value: value if isinstance(value, list | tupl
 _AS_LIST = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, table: Any) -> Any:
-        for key in table.keys() - cls.model_fields.keys() if isinstance(table, dict) else ():
-            raise unknown_name("key", key, cls.model_fields)
-        return table
-
-
-class Augment(_Table):
+class Augment(Table):
     """The chance of each for a crop. A crop gets at most one of noise, music and babble."""
 
     noise: Share = 0.2
@@ -70,10 +56,10 @@ class Augment(_Table):
         return self
 
 
-class Stage(_Table):
+class Stage(Table):
     name: str = ""
     data: Annotated[tuple[str, ...], _AS_LIST] = ()  # in place of the command's DATA
-    only: dict[str, str] = {}  # the labels that its recordings must have
+    only: dict[str, str] = Field({})  # the labels that its recordings must have
     epochs: PositiveInt = 10
     epoch_steps: PositiveInt | None = None  # by default, one crop from each recording
     batch: Annotated[int, Field(ge=2)] = 128  # over all processes
@@ -106,10 +92,10 @@ class Stage(_Table):
         return self
 
 
-class Config(_Table):
-    network: dict[str, Any] = {}  # its `name`, and any sizes to change
+class Config(Table):
+    network: dict[str, Any] = Field({})  # its `name`, and any sizes to change
     start: str = ""  # a model's name or folder, or a checkpoint, to fine-tune
-    features: dict[str, Any] = {}  # a front end's `name`, and any settings to change
+    features: dict[str, Any] = Field({})  # a front end's `name`, and any settings to change
     vad: Vad = "builtin"
     seed: NonNegativeInt = 0
     precision: Literal["auto", "float32", "bf16"] = "auto"
@@ -118,20 +104,13 @@ class Config(_Table):
     stage: Annotated[tuple[Stage, ...], Field(min_length=1)] = (Stage(),)
 
 
-def read_config(config: str | os.PathLike[str], changes: Sequence[str] = ()) -> Config:
-    """From a file, or by the name of a config that ships with Sameone. `changes` are `key=value`."""
+def read_config(config: str | os.PathLike[str], changes: Mapping[str, Any] | None = None) -> Config:
+    """From a file, or by the name of a config that ships with Sameone. `changes` have dotted keys."""
     path = own_or_shipped(config, FOLDER, "config")
     with read_toml(path) as tables:
         if not isinstance(stages := tables.setdefault("stage", [{}]), list):
             tables["stage"] = [stages]
-        tables = overridden(_anchored(tables, path.parent), changes)
-        try:
-            return Config.model_validate(_inherited(tables))
-        except ValidationError as error:
-            fault = error.errors()[0]
-            where = ".".join(str(step + 1 if isinstance(step, int) else step) for step in fault["loc"])
-            cause = fault.get("ctx", {}).get("error") or f"{fault['msg'].lower()}, not {fault['input']!r}"
-            raise InputError(f"{where}: {cause}" if where else str(cause)) from None
+        return Config.checked(_inherited(overridden(_anchored(tables, path.parent), changes or {})))
 
 
 def _anchored(value: Any, folder: Path, key: str = "") -> Any:

@@ -18,9 +18,9 @@ from sameone.media.contents import NO_SOUND
 from sameone.models.networks import Network
 from sameone.models.store import ONNX, Model, find_model
 from sameone.parts import learned
-from sameone.runtime.work import Work
+from sameone.runtime.work import Precision, Work
 from sameone.voice import clustering
-from sameone.voice.base import NetworkExtractor
+from sameone.voice.base import NetworkExtractor, settled
 from sameone.voice.embedding import Heard, hear, joined_voices, window_vectors
 from sameone.voice.listening import Listener, Stretch, Vad
 
@@ -47,6 +47,8 @@ class VoiceExtractor(NetworkExtractor):
     segment that were too brief to use.
     """
 
+    labels_read = ("source_type",)
+
     vad: Vad = "builtin"
     split_voices: bool = True
     threshold: Annotated[float, Field(gt=0, le=2)] | None = None  # the cosine distance between two voices' windows
@@ -54,6 +56,10 @@ class VoiceExtractor(NetworkExtractor):
 
     def _listener(self, model: Model) -> Listener:
         return listener_for(model.front_end, self.vad)
+
+    def basis(self, work: Work) -> object:
+        model, detector = self.installed_model(), find_model("silero", "activity").id if self.vad == "silero" else ""
+        return model.fingerprint, _precision(model, work), work.device.partition(":")[0], detector
 
     def fit(self, segments: Sequence[Segment], work: Work) -> Self:
         """Sets the threshold so that one in ten recordings of one person is split: that costs far less than a blend."""
@@ -68,19 +74,23 @@ class VoiceExtractor(NetworkExtractor):
                 self.threshold_ = round(float(np.percentile(widest, 90)), 2)
         return self
 
-    def extract(self, segments: Sequence[Segment], work: Work) -> Appearances:
+    def _spread(self, segments: Sequence[Segment], work: Work) -> Iterator[Appearances]:
         model = self.installed_model()
         threshold = self.threshold or getattr(self, "threshold_", _USUAL_THRESHOLD)
         if not self.split_voices:
             segments = [replace(segment, several_people=False) for segment in segments]
         job = partial(_extract, model.id, self._listener(model), _settled(model, work), threshold, work.exhibits)
         heavy = len(segments) > 2 and np.median([segment.sound.size() for segment in segments[:99]]) > _LARGE_FILE
-        return Appearances.join(work.spread("Embedding voices", job, segments, bool(heavy)) or [job([], 1)])
+        return work.spread("Embedding voices", job, segments, bool(heavy)) if segments else iter([job([], 1)])
+
+
+def _precision(model: Model, work: Work) -> Precision:
+    return settled(partial(model.resolve, work.precision, work.device), work)
 
 
 def _settled(model: Model, work: Work) -> Callable[[int], Network]:
-    """The network for a number of threads. The precision is chosen here, or every worker would try them all."""
-    return partial(model.network, model.resolve(work.precision, work.device), device=work.device)
+    """The network for a number of threads."""
+    return partial(model.network, _precision(model, work), device=work.device)
 
 
 def _widest_merges(

@@ -12,8 +12,7 @@ from sameone.corpus.segments import Segment
 from sameone.errors import InputError
 from sameone.media.contents import Modality, checked_modality
 from sameone.runtime.work import Precision, Progress, Work
-from sameone.storage.files import check_new_folder
-from sameone.system.base import SYSTEM_FILES, System
+from sameone.system.base import System, check_new_system
 from sameone.system.fitting import fit_system
 from sameone.system.recipe import read_recipe
 from sameone.system.tracks import ByTrack
@@ -96,7 +95,7 @@ def calibrate(
     need not be weakened.
     """
     if output is not None:
-        check_new_folder(Path(output), SYSTEM_FILES)
+        check_new_system(Path(output))
     work, models = Work(jobs, precision, progress, device), {"voice": voice_model, "face": face_model}
     references, faults = read_references(as_list(data), [checked_modality(modality)] if modality else list(TRACK_OF))
     systems: dict[Track, System] = {}

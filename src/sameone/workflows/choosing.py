@@ -10,7 +10,7 @@ from sameone.corpus.evaluation import MODALITIES, TRACK_OF, Track
 from sameone.errors import InputError
 from sameone.media.contents import Modality
 from sameone.system.base import System, system_files
-from sameone.system.recipe import read_recipe, read_tracks
+from sameone.system.recipe import load_recipe, read_recipe
 from sameone.system.tracks import ByTrack, for_track
 
 SystemChoice = System | str | os.PathLike[str]
@@ -66,7 +66,7 @@ def system_for(
 
 def _from_place(path: Path, voice_model: str | None, face_model: str | None) -> System:
     if str(path) == "cosine" and not system_files(path):
-        return configured(ByTrack.of(read_tracks("cosine")), voice_model, face_model=face_model)
+        return configured(ByTrack.of(load_recipe("cosine").tracks), voice_model, face_model=face_model)
     if path.is_file() or (path / "plda").is_file():
         from sameone.system.kaldi import read_back_end
 

@@ -9,7 +9,9 @@ from sameone.corpus.embeddings import write_embeddings
 from sameone.corpus.evaluation import TRACK_OF
 from sameone.errors import InputError, examples
 from sameone.media.contents import checked_modality
-from sameone.runtime.work import Precision, Progress, Work
+from sameone.runtime.cluster import Scheduler
+from sameone.runtime.jobs import job
+from sameone.runtime.work import Precision, Progress
 from sameone.storage.files import check_new_file
 from sameone.system.fitting import gather
 from sameone.workflows.choosing import SystemChoice, configured, system_for
@@ -28,6 +30,7 @@ def embed(
     precision: Precision = "auto",
     device: str = "cpu",
     jobs: int | None = None,
+    scheduler: Scheduler | None = None,
     progress: Progress | None = None,
 ) -> Appearances:
     """One row for each segment or, with `appearances`, for each channel, and each voice or face in it.
@@ -40,13 +43,14 @@ def embed(
         if output.suffix.lower() not in ((".npz",) if appearances else (".npz", ".ark")):
             raise InputError(f"{output}: the output must end in .npz{'' if appearances else ' or .ark'}")
     wanted = checked_modality(modality) if modality else "face" if face_model and not voice_model else None
-    work, found = Work(jobs, precision, progress, device), read_data(data, TRACK_OF[wanted or "voice"])
+    found = read_data(data, TRACK_OF[wanted or "voice"])
     if not isinstance(found, Appearances):
         segments = [replace(segment, several_people=appearances) for segment in found]
         chosen = configured(
             system_for(found, system, voice_model, face_model, wanted and TRACK_OF[wanted]).copy(), vad=vad
         )
-        found, *others = gather(chosen, segments, work).values()
+        with job(jobs, precision, progress, device, scheduler) as work:
+            found, *others = gather(chosen, segments, work).values()
         if others:
             raise InputError("this system has several extractors; name a model with --voice-model instead")
     if not len(found):

@@ -10,6 +10,7 @@ import polars as pl
 
 from sameone.arrays import Indices
 from sameone.corpus.data import Place, as_list, read_labels
+from sameone.corpus.evaluation import Trials
 from sameone.corpus.nist import read_enrollment
 from sameone.corpus.submission import submission_faults
 from sameone.corpus.trials import TrialTable, align, numbered, read_trials
@@ -27,10 +28,13 @@ Enrollment = Mapping[str, Sequence[str]]
 
 
 def trial_people(
-    key: TrialTable, enrollment: Enrollment | None = None, subjects: Mapping[str, str] | None = None
+    key: TrialTable,
+    enrollment: Enrollment | None = None,
+    subjects: Mapping[str, str] | None = None,
+    trials: Trials | None = None,
 ) -> tuple[Indices, Indices]:
     """A number for the person on each side of each trial. VoxCeleb's ids begin with their person."""
-    trials = numbered(key, enrollment)
+    trials = trials or numbered(key, enrollment)
     if not subjects and key.style == "voxceleb":
         subjects = {name: name.partition("/")[0] for name in (*trials.enrollment_ids(), *trials.tests.tolist())}
     of_models, of_tests = trials.people(subjects)

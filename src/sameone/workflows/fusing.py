@@ -18,10 +18,10 @@ from sameone.corpus.evaluation import TRACKS, Track
 from sameone.corpus.trials import TrialTable, align, numbered, read_trials
 from sameone.errors import InputError
 from sameone.metrics.protocols import find_protocol
-from sameone.system.base import cross_validated
+from sameone.system.base import held_out_llrs
 from sameone.system.fitting import development
 from sameone.workflows.evaluating import trial_people
-from sameone.workflows.outputs import DEV, FACTS, KEYS, ScoredList, check_output, write_output
+from sameone.workflows.outputs import DEV, FACTS, KEYS, ScoredList, Submission, check_output, write_output
 
 
 def _union(tables: Sequence[TrialTable]) -> TrialTable:
@@ -86,7 +86,7 @@ def fuse(
         tests[track], dev_list, lacking = _fused(track, paths, dev, fuser, *given)
         dev_lists |= {track: dev_list} if dev_list else {}
         missing = {name: count + more for (name, count), more in zip(missing.items(), lacking, strict=True)}
-    return write_output(output, tests, dev_lists, None, {"missing_scores": missing})
+    return write_output(output, Submission(tests, dev_lists), {"missing_scores": missing})
 
 
 def _stored_protocol(run: Path, track: Track) -> str:
@@ -116,9 +116,7 @@ def _fused(
     protocol, dev_list = find_protocol(protocol or next(stored, "pooled")).name, None
     if dev_table and has_dev:
         scores = Scores.of(_columns([read_trials(path, "scores") for path in dev_paths], dev_table, ours))
-        trials, llrs = development({}, numbered(dev_table), {}), np.full(len(scores), np.nan)
-        for scored, fold in cross_validated(fuser, scores, trials, folds=5):
-            llrs[scored] = fold.apply(scores[scored])
+        llrs = held_out_llrs(fuser, scores, development({}, numbered(dev_table), {}), folds=5)
         dev_list = _listed(dev_table, llrs, protocol, scores.values, paths)
     table = _given_or_stored(key, runs, f"{KEYS}/{file}") or _union(tables)
     values = _columns(tables, table, ours)

@@ -43,8 +43,13 @@ def list_models() -> list[dict[str, Any]]:
 
 
 def _finish(
-    models: Sequence[Model], references: Mapping[Modality, Reference], faults: dict[str, str], work: Work, redo: bool
+    models: Sequence[Model],
+    references: Mapping[Modality, Reference],
+    faults: dict[str, str],
+    work: Work,
+    public: Mapping[Modality, Reference],
 ) -> list[dict[str, Any]]:
+    """The user's `references` calibrate a model anew, and the `public` ones only one that has no calibration."""
     left_out = {}
     for model, modality in ((model, modality) for modality in TRACK_OF for model in models if model.kind == modality):
         if modality == "voice":  # so that the first `verify` finds it compiled
@@ -52,8 +57,8 @@ def _finish(
         else:
             vision.picture_network(model, vision.resolve(model, "auto"), work.cores)
         left_out[model.name] = {what: why for what, why in faults.items() if modality in what}
-        if modality in references and (redo or not model.calibrated):
-            system = calibrated(references[modality], modality, work, model.name)
+        if reference := references.get(modality) or (not model.calibrated and public.get(modality)):
+            system = calibrated(reference, modality, work, model.name)
             system.save(model.folder / SYSTEM)
             left_out[model.name] = system.left_out
     names = {model.name for model in models}
@@ -74,7 +79,7 @@ def add_models(
     if name and len(paths) > 1:
         raise InputError("--name is for one file at a time")
     references = read_references(as_list(reference), list(TRACK_OF))
-    return _finish([install(path, name, front_end) for path in paths], *references, work, redo=True)
+    return _finish([install(path, name, front_end) for path in paths], *references, work, {})
 
 
 def _wanted(names: Sequence[Place], non_commercial: bool) -> list[str]:
@@ -118,6 +123,8 @@ def get_models(
     given, faults = read_references(places, list(TRACK_OF))
     models = [store.installed().get(name) or install(fetch(CATALOGUE[name].download, progress)) for name in wanted]
     lacking = {model.kind for model in models if not model.calibrated} - given.keys()
+    if "voice" in lacking and "every voice" in faults:  # rather than calibrate on other people than were asked for
+        raise InputError(faults["every voice"])
     public: dict[Modality, Reference] = {}
     if "voice" in lacking:
         subsets = [folder for each in REFERENCE_SPEECH for folder in fetch(each, progress).glob("LibriSpeech/dev-*")]
@@ -127,5 +134,4 @@ def get_models(
         photos = read_folder(fetch(REFERENCE_FACES, progress) / "lfw")
         photos = [replace(each, labels={**each.labels, "session": each.id}) for each in photos]
         public["face"] = Reference(simulated(photos, "face"), "Labeled Faces in the Wild")
-    _finish([model for model in models if model.kind in public], public, {}, work, redo=False)
-    return _finish(models, given, faults, work, redo=True)
+    return _finish(models, given, faults, work, public)

@@ -1,54 +1,70 @@
 """A whole evaluation, from NIST's packages to a submission."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sameone.arrays import Floats
-from sameone.corpus.data import Place, as_list, described, subjects_of
+from sameone.corpus.data import Data, Place, as_list, described, joined, read_labelled
+from sameone.corpus.editions import find_edition
 from sameone.corpus.evaluation import Track, checked_track
-from sameone.corpus.nist import Package, tracks_of
+from sameone.corpus.nist import Package
 from sameone.errors import InputError
 from sameone.metrics.protocols import find_protocol
-from sameone.metrics.scoring import check_key
+from sameone.runtime.cluster import Scheduler
+from sameone.runtime.jobs import job
+from sameone.runtime.stages import NotYetDone, Stages
 from sameone.runtime.work import Precision, Progress, Work
-from sameone.system.base import System
-from sameone.system.fitting import fit_system
-from sameone.system.recipe import read_recipe, read_tracks, small_sizes
+from sameone.system.fitting import each_foreseen, fit_after_extractors, fit_extractors, gather
+from sameone.system.recipe import load_recipe
 from sameone.system.tracks import ByTrack
-from sameone.workflows.choosing import choose_system, configured
-from sameone.workflows.evaluating import trial_people
-from sameone.workflows.outputs import ScoredList, check_output, write_output
-from sameone.workflows.systems import Scored, read_training, score_data
+from sameone.workflows.casting import cast
+from sameone.workflows.choosing import choose_system
+from sameone.workflows.describing import data_facts, description, fixed_condition
+from sameone.workflows.outputs import ScoredList, Submission, check_output, write_output
+from sameone.workflows.planning import Plan
+from sameone.workflows.systems import Scored, score_data
 
 
-@dataclass(frozen=True)
-class _Plan:
-    """One track, checked before any work."""
+def _carried_out(plan: Plan, training: Data | None, reference: str, work: Work) -> tuple[ScoredList | None, Scored]:
+    """Dev's cross-validated scores, and the evaluation's."""
+    system, known, outcome, blind = plan.system, plan.development, None, plan.blind()
+    segments, trials = (known.segments, known.trials) if known else (None, None)
+    if plan.fitted:
+        fit_extractors(system, training if training is not None else segments or [], work)
+        try:
+            outcome = fit_after_extractors(system, training, segments, trials, work, reference)
+        except NotYetDone:
+            each_foreseen([partial(gather, system, blind, work, "eval")])
+            raise
+    scored = score_data(system, plan.package.trials, blind, work, "eval")
+    return plan.listed(known, outcome.values) if known and outcome else None, scored
 
-    system: System
-    package: Package
-    development: Package | None
-    protocol: str
 
-    def __post_init__(self) -> None:
-        for each in (self.package, self.development):
-            if each and each.table.has_key:
-                check_key(each.table, find_protocol(self.protocol))
-        if self.development and not self.development.table.has_key:
-            raise InputError(f"{self.development.table.path}: has no trial key beside it, and calibration needs one")
-        if not self.system.calibrated:
-            raise InputError(
-                "a submission holds LLRs: it needs a recipe with a calibrator, and --dev or --train to fit it"
-            )
-        for extractor in self.system.extractors():
-            extractor.check_installed()
+def _foreseen(plans: Sequence[Plan], training: Data | None, reference: str, work: Work, stages: Stages) -> None:
+    for plan in plans:
+        stages.track = plan.title
+        with suppress(NotYetDone):
+            _carried_out(plan, training, reference, work)
+            continue
+        if not stages.log[-1]["stage"].startswith("Scoring"):
+            stages.note("All that follows from those", "to do")
 
-    def listed(self, package: Package, llrs: Floats, warning: str | None = None) -> ScoredList:
-        keyed = package.table.has_key
-        people = trial_people(package.table, package.enrollment, subjects_of(package.segments)) if keyed else None
-        return ScoredList(package.table, llrs, self.protocol, people, warning)
+
+def _submission(results: Sequence[tuple[Plan, ScoredList | None, Scored]]) -> Submission:
+    system = ByTrack.of({plan.track: plan.system for plan, _, _ in results})
+    tests = {plan.track: plan.listed(plan.package, scored.scores, scored.warning) for plan, _, scored in results}
+    every = [scored for _, _, scored in results]
+    facts = {
+        "system": system.fingerprint(),
+        "reference": system.reference_,
+        "no_evidence": {name: why for each in every for name, why in each.no_evidence.items()},
+        "partial": {name: why for each in every for name, why in each.partial.items()},
+        "left_out_of_fitting": system.left_out if any(plan.fitted for plan, _, _ in results) else {},
+        "warning": next((each.warning for each in every if each.warning), None),
+    }
+    return Submission(tests, {plan.track: dev for plan, dev, _ in results if dev}, system, facts)
 
 
 def run(
@@ -60,64 +76,86 @@ def run(
     train: Place | Sequence[Place] = (),
     tracks: str | Sequence[str] = (),
     small: bool = False,
+    settings: Sequence[str] = (),
     protocol: str | None = None,
     voice_model: str | None = None,
     face_model: str | None = None,
+    cache: bool = True,
+    dry_run: bool = False,
     precision: Precision = "auto",
     device: str = "cpu",
     jobs: int | None = None,
+    scheduler: Scheduler | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Fits the recipe, scores the `evaluation` package, and writes the submissions, the system and any metrics.
 
     Unless `tracks` are named, those after the first are left out, and listed, if a model or a file for them is missing.
     Without `dev`, the recipe `default` uses the installed models' own calibration wherever `train` cannot fit a track.
+    `settings` are `key=value`. A `dry_run` only says which stages are cached and which are still to do.
     """
-    recipes, work = read_tracks(recipe, small), Work(jobs, precision, progress, device, memo={})
-    configured(ByTrack.of(recipes), voice_model, face_model=face_model)
+    chosen, places, by_default = load_recipe(recipe, small, settings), as_list(train), str(recipe) == "default"
     check_output(Path(output))
-    named, offered = [checked_track(str(name)) for name in as_list(tracks)], tracks_of(Path(evaluation))
-    wanted = list(dict.fromkeys(named)) or [track for track in recipes if track in offered] or list(recipes)
-    if not (dev or as_list(train) or str(recipe) == "default"):
+    edition, dev_edition = find_edition(evaluation), find_edition(dev, "dev") if dev else None
+    named = list(dict.fromkeys(checked_track(str(name)) for name in as_list(tracks)))
+    wanted = named or [track for track in chosen.tracks if track in edition.tracks] or list(chosen.tracks)
+    if not (dev or places or (by_default and not settings)):
         raise InputError("this recipe has to be fitted; give --dev, --train or both")
-    fitted = [track for track in wanted if dev or (as_list(train) and (track == wanted[0] or str(recipe) != "default"))]
-    plans: dict[Track, _Plan] = {}
-    skipped = {}
-    for track in wanted:
+    sets = [read_labelled(place) for place in places]
+    training = joined(sets, keep_apart=True) if sets else None
+    changes = cast([*chosen.tracks.values(), *chosen.alternates.values()], voice_model, face_model, training)
+
+    def planned(track: Track, alternate: bool, protocol: str | None) -> Plan:
+        if not (system := (chosen.alternates if alternate else chosen.tracks).get(track)):
+            raise InputError(f"{recipe}: has no [{track}] table")
+        fitted = bool(dev or (places and (track == wanted[0] or not by_default)))
+        system = system if fitted else choose_system(None, voice_model, face_model, track)
+        package, development = Package.read(edition, track), Package.read(dev_edition, track) if dev_edition else None
+        plan = Plan(
+            track, alternate, system, fitted, package, development, find_protocol(protocol or package.protocol).name
+        )
+        plan.check(training)
+        return plan
+
+    plans, skipped = list[Plan](), {}
+    for track, alternate in [
+        *((each, False) for each in wanted),
+        *((t, True) for t in chosen.alternates if t in wanted),
+    ]:
         try:
-            system = recipes.get(track) or read_recipe(recipe, track)
-            system = system if track in fitted else choose_system(None, voice_model, face_model, track)
-            package, development = (
-                Package.read(Path(evaluation), track),
-                Package.read(Path(dev), track) if dev else None,
-            )
-            settings = find_protocol(protocol if protocol and not plans else package.protocol)
-            plans[track] = _Plan(system, package, development, settings.name)
+            plans.append(planned(track, alternate, protocol if track == wanted[0] else None))
         except InputError as error:
             if named or not plans:
                 raise
-            skipped[track] = str(error)
-    training = read_training(as_list(train))
-    tests, dev_lists, results = {}, dict[Track, ScoredList](), list[Scored]()
-    for track, plan in plans.items():
-        if known := plan.development:
-            outcome = fit_system(plan.system, training, known.segments, known.trials, work, described([str(dev)]))
-            dev_lists |= {track: plan.listed(known, outcome.values)} if outcome else {}
-        elif track in fitted:
-            fit_system(plan.system, training, None, None, work, described(as_list(train)))
-        # Scored as if blind: of the segment key, only the subjects are kept, to flag any that were fitted on.
-        blind = [replace(each, labels={"subject": each.labels.get("subject", "")}) for each in plan.package.segments]
-        results.append(scored := score_data(plan.system, plan.package.trials, blind, work))
-        tests[track] = plan.listed(plan.package, scored.scores, scored.warning)
-    system = ByTrack.of({track: plan.system for track, plan in plans.items()})
+            skipped["alternate " * alternate + track] = str(error)
+    data = [data_facts("train", place, each) for place, each in zip(places, sets, strict=True)]
+    if dev:
+        data.append(data_facts("dev", dev, [each for p in plans if p.development for each in p.development.segments]))
+    data.append(data_facts("eval", evaluation, [each for plan in plans for each in plan.package.segments]))
+    systems, reference = [plan.system for plan in plans], described([dev] if dev else places)
     facts = {
-        "system": system.fingerprint(),
-        "reference": system.reference_,
-        "small": small_sizes(recipe) if small else {},
+        "recipe": Path(recipe).name,
+        "small": chosen.small,
+        "settings": chosen.settings,
+        "stand_ins": changes,
+        "fixed_condition": fixed_condition(chosen.about, systems, data),
         "skipped_tracks": skipped,
-        "no_evidence": {name: why for each in results for name, why in each.no_evidence.items()},
-        "partial": {name: why for each in results for name, why in each.partial.items()},
-        "left_out_of_fitting": system.left_out if fitted else {},
-        "warning": next((each.warning for each in results if each.warning), None),
     }
-    return write_output(Path(output), tests, dev_lists, system, facts)
+    with job(jobs, precision, progress, device, scheduler, cache, dry_run) as work:
+        assert work.stages
+        if dry_run:
+            _foreseen(plans, training, reference, work, work.stages)
+            return facts | {"stages": work.stages.log}
+        results = []
+        for plan in plans:
+            work.stages.track = plan.title
+            results.append((plan, *_carried_out(plan, training, reference, work)))
+        primary, alternates = ([each for each in results if each[0].alternate == side] for side in (False, True))
+        return write_output(
+            Path(output),
+            _submission(primary),
+            facts,
+            work,
+            _submission(alternates) if alternates else None,
+            {"paper": chosen.about.paper, **facts, **description(systems, data, work)},
+        )

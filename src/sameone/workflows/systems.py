@@ -21,23 +21,27 @@ from sameone.corpus.data import (
     read_labelled,
     subjects_of,
 )
+from sameone.corpus.editions import editions_in, find_edition
 from sameone.corpus.evaluation import TRACK_OF, Track, Trials, checked_track
 from sameone.corpus.listing import folded, walk
-from sameone.corpus.nist import Package, is_package, model_key_of, read_enrollment
+from sameone.corpus.nist import Package, read_enrollment
 from sameone.corpus.segments import Segment, parse_channel
 from sameone.corpus.tables import numbers, read_table
 from sameone.corpus.trials import TrialTable, numbered, read_trials
 from sameone.errors import InputError, examples
 from sameone.metrics.partitions import selected
 from sameone.metrics.protocols import find_protocol
+from sameone.runtime.cluster import Scheduler
+from sameone.runtime.jobs import job
 from sameone.runtime.work import Precision, Progress, Work
-from sameone.storage.files import check_new_file, check_new_folder
-from sameone.system.base import SYSTEM_FILES, System
+from sameone.storage.files import check_new_file
+from sameone.system.base import System, check_new_system
 from sameone.system.fitting import check_readable, fit_system, gather, without_evidence
 from sameone.system.kaldi import write_back_end
-from sameone.system.recipe import read_recipe, read_tracks
+from sameone.system.recipe import load_recipe
 from sameone.system.tracks import ByTrack
-from sameone.workflows.choosing import SystemChoice, choose_system, configured, system_for
+from sameone.workflows.casting import cast, check_training
+from sameone.workflows.choosing import SystemChoice, choose_system, system_for
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ def _matched(trials: Trials, data: Data, where: Path) -> tuple[Trials, Data]:
     if unknown := {*trials.enrollment_ids(), *tests}.difference(ids):
         plain: dict[str, list[str]] = {}
         for name in set(ids):
-            for form in {_plain(name), _plain(name.rpartition("/")[2])}:
+            for form in {_plain("/".join(name.split("/")[-depth:])) for depth in (0, 1, 3)}:  # 3 is VoxCeleb's
                 plain.setdefault(form, []).append(name)
         found = {name: plain[_plain(name)][0] for name in unknown if len(plain.get(_plain(name), ())) == 1}
         if lacking := sorted(unknown - found.keys()):
@@ -101,8 +105,8 @@ def _plain(name: str) -> str:
 def _read_trials(path: Place, enrollment: Place | None, places: Sequence[Place]) -> tuple[TrialTable, Trials]:
     """A package's own model key is used unless another is given."""
     table = read_trials(Path(path))
-    packages = [Path(place) for place in places if is_package(Path(place)) and table.track != "visual"]
-    keys = [Path(enrollment)] if enrollment else list(map(model_key_of, packages))
+    packages = (each for place in places for each in editions_in(place) if table.track != "visual")
+    keys = [Path(enrollment)] if enrollment else [each.model_key for each in packages]
     if enrollment and Path(enrollment).is_dir():  # SRE08 has a list for each gender
         keys = [
             each for each in walk(Path(enrollment)) if each.name.lower() == f"{sre10.conditions(table.path)[0]}.trn"
@@ -114,11 +118,14 @@ def _read_trials(path: Place, enrollment: Place | None, places: Sequence[Place])
     return table, numbered(table, members, sided or table.style == "index")
 
 
-def score_data(system: System, trials: Trials, data: Data, work: Work) -> Scored:
-    evidence = gather(system, data, work)
+def score_data(system: System, trials: Trials, data: Data, work: Work, what: str = "the data") -> Scored:
+    evidence = gather(system, data, work, what)
     used = {*trials.enrollment_ids(), *trials.tests.tolist()}
     check_readable(evidence, "files to score")
-    values = np.nan_to_num(system.score(evidence, trials).values, copy=False, nan=0.0)
+    values = work.staged(
+        "Scoring", lambda: (system, evidence, trials), lambda: system.score(evidence, trials, work).values
+    )
+    values = np.nan_to_num(values, copy=False, nan=0.0)
     subjects = [subject for name, subject in subjects_of(data).items() if name in used]
     lacking = {name: why for name, why in without_evidence(evidence).items() if name in used}
     present = {name for found in evidence.values() for name in found.ids.tolist()} if lacking else set()
@@ -142,6 +149,7 @@ def score(
     precision: Precision = "auto",
     device: str = "cpu",
     jobs: int | None = None,
+    scheduler: Scheduler | None = None,
     progress: Progress | None = None,
 ) -> Scored:
     """Scores a trial list on media or embeddings.
@@ -149,7 +157,7 @@ def score(
     `enrollment` lists the segments of each model. `num_utts` is Kaldi's count for models that are averages already.
     An `.ndx` list gets a submission for the `protocol` sre10 if its files are in folders, and otherwise for sre08.
     """
-    places, work = as_list(data), Work(jobs, precision, progress, device)
+    places = as_list(data)
     if output is not None:
         check_new_file(Path(output), *map(Path, (trials, *places, enrollment or trials)))
     chosen = choose_system(system, voice_model, face_model)
@@ -166,7 +174,8 @@ def score(
     chosen = system_for(material, chosen, None, face_model if not voice_model else None, track)
     if num_utts:
         material = _with_counts(material, Path(num_utts))
-    scored = score_data(chosen, listed, material, work)
+    with job(jobs, precision, progress, device, scheduler) as work:
+        scored = score_data(chosen, listed, material, work)
     if output is not None and protocol and table.style == "index" and scored.calibrated:
         table.write_records(scored.scores, Path(output), protocol, find_protocol(protocol).points[0].threshold)
     elif output is not None:
@@ -197,11 +206,14 @@ def fit(
     labels: Place | Sequence[Place] = (),
     track: str | None = None,
     small: bool = False,
+    settings: Sequence[str] = (),
+    cache: bool = True,
     voice_model: str | None = None,
     face_model: str | None = None,
     precision: Precision = "auto",
     device: str = "cpu",
     jobs: int | None = None,
+    scheduler: Scheduler | None = None,
     progress: Progress | None = None,
 ) -> System:
     """Fits the back end on `train` and the calibration on `dev`, from media or from embeddings.
@@ -209,17 +221,17 @@ def fit(
     The dev trials are `dev_trials`, or a NIST package's own, or else are made from the speaker labels.
     Of a recipe with several tracks, it fits the one named, or else the one that suits the data.
     """
-    recipes, work = read_tracks(recipe), Work(jobs, precision, progress, device)
+    recipes = load_recipe(recipe, small, settings).tracks
     named = checked_track(track) if track else "visual" if face_model and not voice_model else None
     reading = named or next(iter(recipes))
     if output is not None:
-        check_new_folder(Path(output), SYSTEM_FILES)
+        check_new_system(Path(output))
     if dev is None and dev_trials:
         raise InputError("--dev-trials needs the --dev data that it names")
     development: Data | None
     training, development, trials = read_training(as_list(train), as_list(labels), reading), None, None
-    if dev is not None and is_package(Path(dev)) and not dev_trials:
-        package = Package.read(Path(dev), reading)
+    if dev is not None and editions_in(dev) and not dev_trials:
+        package = Package.read(find_edition(dev, "dev"), reading)
         development, trials = package.segments, package.trials
     elif dev is not None:
         development = read_labelled(dev, as_list(labels), reading)
@@ -230,9 +242,15 @@ def fit(
             trials, development = _matched(trials, development, key.path)
     if not named and len(recipes) > 1 and (data := development or training):
         named = track_of if (track_of := TRACK_OF[modality_of(data)]) in recipes else None
-    system = configured(read_recipe(recipe, named, small), voice_model, face_model=face_model)
-    fit_system(system, training, development, trials, work, described([dev] if dev else as_list(train)))
+    if (system := recipes.get(named or reading)) is None:
+        raise InputError(f"{recipe}: has no [{named}] table")
+    changes = cast([system], voice_model, face_model, training)
+    check_training(system, training)
+    from_media = not isinstance(training or development, Appearances)  # a fit on embeddings is quick
+    with job(jobs, precision, progress, device, scheduler, cache if from_media else None) as work:
+        fit_system(system, training, development, trials, work, described([dev] if dev else as_list(train)))
     system = ByTrack.of({named or reading: system})
+    system.stand_ins = changes
     if output is not None:
         system.save(output)
     return system
