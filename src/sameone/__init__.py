@@ -11,17 +11,26 @@ if TYPE_CHECKING:
     from sameone.workflows.answer import Answer as Answer
     from sameone.workflows.calibrating import calibrate as calibrate
     from sameone.workflows.demo import demo as demo
+    from sameone.workflows.diarizing import diarize as diarize
     from sameone.workflows.embedding import embed as embed
+    from sameone.workflows.enrolling import enroll as enroll
+    from sameone.workflows.enrolling import people as people
     from sameone.workflows.evaluating import evaluate as evaluate
     from sameone.workflows.evaluating import validate as validate
+    from sameone.workflows.forgetting import forget as forget
+    from sameone.workflows.forgetting import purge as purge
     from sameone.workflows.fusing import fuse as fuse
     from sameone.workflows.housekeeping import cache as cache
     from sameone.workflows.housekeeping import recipes as recipes
+    from sameone.workflows.identifying import identify as identify
+    from sameone.workflows.indexing import index as index
     from sameone.workflows.inputs import Input as Input
     from sameone.workflows.installing import add_models as add_models
     from sameone.workflows.installing import get_models as get_models
     from sameone.workflows.installing import list_models as list_models
+    from sameone.workflows.rebuilding import rebuild as rebuild
     from sameone.workflows.running import run as run
+    from sameone.workflows.searching import search as search
     from sameone.workflows.systems import export as export
     from sameone.workflows.systems import fit as fit
     from sameone.workflows.systems import score as score
@@ -37,6 +46,13 @@ _PUBLIC = {
     "workflows.answer": ("Answer",),
     "workflows.calibrating": ("calibrate",),
     "workflows.demo": ("demo",),
+    "workflows.diarizing": ("diarize",),
+    "workflows.enrolling": ("enroll", "people"),
+    "workflows.forgetting": ("forget", "purge"),
+    "workflows.identifying": ("identify",),
+    "workflows.indexing": ("index",),
+    "workflows.rebuilding": ("rebuild",),
+    "workflows.searching": ("search",),
     "workflows.embedding": ("embed",),
     "workflows.evaluating": ("evaluate", "validate"),
     "workflows.fusing": ("fuse",),

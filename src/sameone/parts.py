@@ -8,6 +8,7 @@ import copy
 import dataclasses
 import hashlib
 import importlib
+import io
 import json
 import os
 from collections.abc import Mapping
@@ -21,7 +22,7 @@ from pydantic_core import core_schema
 
 from sameone.arrays import Array
 from sameone.errors import InputError, unknown_name
-from sameone.storage.archives import read_archive, write_archive
+from sameone.storage.archives import dump_archive, read_archive, write_archive
 
 # Saved systems hold these names, so a class can move but its name here must stay.
 BUILT_IN = {
@@ -75,6 +76,7 @@ BUILT_IN = {
     "selection": "system.selection:Selection",
     "by-track": "system.tracks:ByTrack",
 }
+_ADAPTERS: dict[type, dict[str, TypeAdapter[Any]]] = {}  # for each kind of part, the check of each setting
 _NAMES = {f"sameone.{place}": name for name, place in BUILT_IN.items()}
 
 
@@ -151,7 +153,20 @@ class Part:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        header, arrays = read_archive(Path(path), "part")
+        return cls._read(Path(path))
+
+    def to_bytes(self) -> bytes:
+        arrays: dict[str, Array] = {}
+        dump_archive(file := io.BytesIO(), "part", {"tree": encode(self, arrays)}, arrays)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: str) -> Self:
+        return cls._read(Path(name), content)
+
+    @classmethod
+    def _read(cls, path: Path, content: bytes | None = None) -> Self:
+        header, arrays = read_archive(path, "part", content=content)
         try:
             return cls.build(decode(header["tree"], arrays))
         except (KeyError, TypeError, AttributeError, InputError) as error:
@@ -181,8 +196,10 @@ def _find(name: str) -> type[Part]:
 
 
 def _adapters(kind: Any) -> dict[str, TypeAdapter[Any]]:
-    hints = get_type_hints(kind, include_extras=True)
-    return {field.name: _adapter(hints[field.name]) for field in dataclasses.fields(kind) if field.init}
+    if kind not in _ADAPTERS:
+        hints = get_type_hints(kind, include_extras=True)
+        _ADAPTERS[kind] = {field.name: _adapter(hints[field.name]) for field in dataclasses.fields(kind) if field.init}
+    return _ADAPTERS[kind]
 
 
 @cache

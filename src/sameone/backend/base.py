@@ -66,3 +66,11 @@ class Scorer(Learner):
     def score(self, models: Floats, tests: Floats) -> Floats:
         """[models, tests], from any rows of `enroll` and of `prepare`."""
         raise NotImplementedError
+
+    def searchable(self, tests: Appearances) -> Floats:
+        """As `prepare`, in the form that is smallest to store for `search`."""
+        return self.prepare(tests)
+
+    def search(self, model: Floats, searchable: Floats) -> Floats:
+        """One row of `enroll` against many tests."""
+        return self.score(model, searchable)[0]

@@ -112,3 +112,15 @@ class Plda(Scorer):
         scores += squares if len(first) == 1 else squares[kind]
         scores += models[:, -1:]
         return scores
+
+    def searchable(self, tests: Appearances) -> Floats:
+        """If every model counts as one segment, all share their terms in t^2, which then add up to one number."""
+        if self.enrollment != "average":
+            return self.prepare(tests)
+        u, psi = self.project(tests.vectors), self.psi_
+        return np.column_stack([u, u**2 @ ((1 / (1 + psi) - (1 + psi) / (1 + 2 * psi)) / 2)]).astype(np.float32)
+
+    def search(self, model: Floats, searchable: Floats) -> Floats:
+        if self.enrollment != "average":
+            return super().search(model, searchable)
+        return searchable @ np.append(model[0, : len(self.psi_)], 1).astype(np.float32) + np.float32(model[0, -1])

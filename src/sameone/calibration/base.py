@@ -43,6 +43,10 @@ class Calibrator(Part):
         straight = np.clip(llrs, self.bounds_[0] + _BEND, self.bounds_[1] - _BEND)
         return straight + (llrs - straight) / (1 + np.abs(llrs - straight) / _BEND)
 
+    def conditions(self) -> set[str] | None:
+        """Those that it reads, if the LLR rises with the score and is greatest at an end of each one's range."""
+        return None
+
     def learn(self, scores: Scores, targets: Flags) -> None:
         raise NotImplementedError
 

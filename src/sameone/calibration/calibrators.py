@@ -24,6 +24,9 @@ class Isotonic(Calibrator):
     scores_: Floats = learned()
     llrs_: Floats = learned()
 
+    def conditions(self) -> set[str] | None:
+        return set()
+
     def learn(self, scores: Scores, targets: Flags) -> None:
         if scores.values.shape[1] != 1:
             raise InputError("isotonic calibration takes one system; fuse them first, in `stages`")
@@ -117,6 +120,10 @@ class ByCondition(Calibrator):
     least: Annotated[int, Field(ge=1)] = 30
     fits_: dict[str, Calibrator] = learned()  # "" is the pooled fit
 
+    def conditions(self) -> set[str] | None:
+        inner = self.calibrator.conditions()
+        return None if inner is None or set(self.by) - {"band", "gender", "language"} else inner | set(self.by)
+
     def _conditions(self, scores: Scores) -> Iterator[tuple[str, Flags]]:
         enrolled, enrolled_names = scores.enroll.labels(self.by if self.sides != "test" else ())
         tested, tested_names = scores.test.labels(self.by if self.sides != "enroll" else ())
@@ -144,6 +151,14 @@ class Stages(Calibrator):
     """Calibrators in a row, each fitted on the output of the one before."""
 
     stages: Annotated[tuple[Calibrator, ...], Field(min_length=1)]
+
+    def conditions(self) -> set[str] | None:
+        read: set[str] = set()
+        for stage in self.stages:
+            if (own := stage.conditions()) is None or (own & read) - {"band"}:  # twice over, it could peak midway
+                return None
+            read |= own
+        return read
 
     def learn(self, scores: Scores, targets: Flags) -> None:
         for stage in self.stages:

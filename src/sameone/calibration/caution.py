@@ -28,6 +28,9 @@ class Caution(Calibrator):
     usual_: float = learned()
     deviation_: float = learned()
 
+    def conditions(self) -> set[str] | None:
+        return {"band", "novelty"}
+
     def learn(self, scores: Scores, targets: Flags) -> None:
         novelty = scores.test["novelty"] if "novelty" in scores.test.columns else np.zeros(1)
         self.usual_, self.deviation_ = float(np.percentile(novelty, 90)), float(novelty.std())

@@ -46,6 +46,10 @@ class Logistic(Calibrator):
     lacking_: list[str] = learned()
     weights_: dict[str, Floats] = learned()  # by the systems present, such as "101"
 
+    def conditions(self) -> set[str] | None:
+        read = {*self.shifts, *self.scales}
+        return None if any(name.endswith("_match") for name in read) else read
+
     def _terms(self, scores: Scores) -> tuple[Floats, int]:
         """The scores, the scales and the shifts, and where the scales end."""
         scales = [_side_information(scores, name) for name in self.scales if name not in self.lacking_]

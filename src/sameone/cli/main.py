@@ -10,12 +10,19 @@ from typing import Annotated
 import typer
 
 import sameone
-from sameone.cli import demo, evaluation, housekeeping, models, recordings, training
+from sameone.cli import demo, evaluation, galleries, housekeeping, models, recordings, training
 from sameone.cli.output import remark
 from sameone.errors import InputError, SameoneError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo.demo, *recordings.COMMANDS, *evaluation.COMMANDS, training.train, housekeeping.recipes):
+for command in (
+    demo.demo,
+    *recordings.COMMANDS,
+    *galleries.COMMANDS,
+    *evaluation.COMMANDS,
+    training.train,
+    housekeeping.recipes,
+):
     app.command()(command)
 app.add_typer(models.app, name="models")
 app.add_typer(housekeeping.app, name="cache")

@@ -4,11 +4,12 @@ import math
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
 import sameone
 from sameone.cli import options
 from sameone.cli.output import answer_lines, list_files, list_remarks, progress_bar, remark, show
+from sameone.workflows.answer import DECISIVE
 
 Channel = Annotated[str | None, Option(metavar="N", help="Only this channel: 1, 2, A, B, left or right.")]
 Times = Annotated[str | None, Option(metavar="RANGES", help="Only these times, such as 5-20,1:30-1:45.")]
@@ -18,7 +19,12 @@ Face = Annotated[int | None, Option(min=1, help="Only this face, numbered from t
 
 def verify(
     enrollment: Annotated[str, Argument(metavar="ENROLL", help="A recording or a photo of the person.")],
-    test: Annotated[str, Argument(metavar="TEST", help="The recording or photo in question.")],
+    test: Annotated[str | None, Argument(metavar="TEST", help="The recording or photo in question.")] = None,
+    name: Annotated[str | None, Option(help="An enrolled person, in place of ENROLL.")] = None,
+    gallery: options.Gallery = None,
+    allow_several: Annotated[
+        bool, Option("--allow-several", help="With --name: accept a test of several people.")
+    ] = False,
     enroll: Annotated[
         list[str] | None, Option(metavar="FILE", help="Another sample of the person. Repeatable.")
     ] = None,
@@ -32,10 +38,8 @@ def verify(
     test_speaker: Speaker = None,
     test_face: Face = None,
     test_modality: options.Modality = None,
-    same_above: Annotated[float, Option(metavar="LLR", show_default="ln 100", help="For `same`.")] = math.log(100),
-    different_below: Annotated[
-        float, Option(metavar="LLR", show_default="-ln 100", help="For `different`.")
-    ] = -math.log(100),
+    same_above: options.SameAbove = DECISIVE,
+    different_below: options.DifferentBelow = -DECISIVE,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a case report, in float32.")] = None,
     system: options.System = None,
     voice_model: options.VoiceModel = None,
@@ -50,12 +54,17 @@ def verify(
     Any file can be narrowed after its name, as in call.wav::channel=2::times=5-20::speaker=1,
     group.jpg::face=2 or clip.mp4::modality=face.
     """
+    if test is None and name is None:
+        raise BadParameter("give ENROLL and TEST, or --name NAME and TEST", param_hint="TEST")
+    first = sameone.Input(enrollment, enroll_channel, enroll_times, enroll_speaker, enroll_face, enroll_modality)
     answer = sameone.verify(
-        [
-            sameone.Input(enrollment, enroll_channel, enroll_times, enroll_speaker, enroll_face, enroll_modality),
-            *(enroll or ()),
-        ],
-        sameone.Input(test, test_channel, test_times, test_speaker, test_face, test_modality),
+        [*([first] if test is not None else []), *(enroll or ())],
+        sameone.Input(
+            enrollment if test is None else test, test_channel, test_times, test_speaker, test_face, test_modality
+        ),
+        name=name,
+        gallery=gallery,
+        allow_several=allow_several,
         system=system,
         voice_model=voice_model,
         face_model=face_model,
@@ -113,6 +122,30 @@ def embed(
         raise Exit(2)
 
 
+def diarize(
+    file: Annotated[str, Argument(metavar="FILE", help="A recording or a video.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Where to write; standard output by default.")] = None,
+    system: options.System = None,
+    voice_model: options.VoiceModel = None,
+    precision: options.Precision = "auto",
+    device: options.Device = "cpu",
+    jobs: options.Jobs = None,
+    as_json: options.Json = False,
+) -> None:
+    """Who speaks when? Writes RTTM."""
+    found = sameone.diarize(
+        file, output, system=system, voice_model=voice_model, precision=precision, device=device, jobs=jobs
+    )
+    if as_json or (found.turns and not output):
+        show(as_json, found.to_dict(), *found.rttm().splitlines())
+    choices = [
+        f"{each['label']}, {each['seconds']:.0f} s: {file}::channel={each['channel']}::speaker={each['speaker']}"
+        for each in found.speakers
+    ]
+    list_remarks("To enroll or verify one of them", choices)
+    list_remarks("Notes", found.notes)
+
+
 def show_system(system: "sameone.System", output: Path, as_json: bool) -> None:
     bounds = [bound if math.isfinite(bound) else None for bound in system.bounds]
     result = {"output": str(output), "system": system.fingerprint(), "calibrated": system.calibrated}
@@ -156,4 +189,4 @@ def calibrate(
     show_system(system, output, as_json)
 
 
-COMMANDS = (verify, embed, calibrate)
+COMMANDS = (verify, embed, diarize, calibrate)

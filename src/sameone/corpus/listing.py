@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # Any other file in a folder is tried as media, and listed if it is not, so that nothing is left out unsaid.
 _NOT_MEDIA = (
     *(".txt", ".tsv", ".csv", ".json", ".xml", ".md", ".pdf", ".html", ".log", ".db", ".ini", ".rttm", ".textgrid"),
-    *(".docx", ".xlsx", ".npz", ".ark", ".scp"),
+    *(".docx", ".xlsx", ".npz", ".ark", ".scp", ".sqlite"),
 )
 _PHOTOS = (".jpg", ".jpeg", ".png", ".webp", ".heic", ".heif", ".avif", ".gif", ".bmp", ".tif", ".tiff")
 _PATHS = ("path", "filename", "file", "file_name", "file_path", "filepath", "wav")
@@ -34,11 +34,20 @@ _LABELS = {
 KNOWN_COLUMNS = (*_PATHS[:1], *_IDS[:1], *_LABELS["subject"], *_PATHS[1:], *_IDS[1:], "gender", "session")
 
 
-def walk(root: Path) -> Iterator[Path]:
-    """Every visible file below a folder, in a fixed order. Links are followed, but never in a circle."""
+def is_media_name(path: Path) -> bool:
+    return path.suffix.lower() not in _NOT_MEDIA
+
+
+def walk(root: Path, unlisted: dict[str, str] | None = None) -> Iterator[Path]:
+    """Every visible file below a folder, in a fixed order. Links are followed, but never in a circle.
+
+    A folder that cannot be listed is an error, unless there is an `unlisted` to note it in.
+    """
 
     def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename}: {str(error.strerror).lower()}")
+        if unlisted is None:
+            raise InputError(f"{error.filename}: {str(error.strerror).lower()}")
+        unlisted[error.filename] = str(error.strerror).lower()
 
     seen = set()
     for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
@@ -52,7 +61,7 @@ def walk(root: Path) -> Iterator[Path]:
 
 def read_folder(root: Path) -> list[Segment]:
     """A file's id is its path below the folder. The first subfolder names the person, the second the session."""
-    found = [(path.relative_to(root), path) for path in walk(root) if path.suffix.lower() not in _NOT_MEDIA]
+    found = [(path.relative_to(root), path) for path in walk(root) if is_media_name(path)]
     if not found:
         raise InputError(f"{root}: holds no sound, picture or video files")
     return [

@@ -74,6 +74,10 @@ def parse_spans(text: str) -> Spans:
         raise InputError(f"'{text}' is not a list of time ranges, such as 5-20,1:30-1:45.5") from None
 
 
+def spans_text(spans: Sequence[tuple[float, float]]) -> str:
+    return ",".join(f"{start:.2f}-{end:.2f}" for start, end in spans)
+
+
 def checked_spans(spans: "list[tuple[float, float]] | Spans") -> Spans:
     for start, end in spans:
         if not 0 <= start < end:

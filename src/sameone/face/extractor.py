@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from sameone.corpus.appearances import Appearances
-from sameone.corpus.segments import Segment
+from sameone.corpus.segments import Segment, spans_text
 from sameone.errors import MediaError
 from sameone.face.census import Census
 from sameone.face.mtcnn import Mtcnn
@@ -167,11 +167,15 @@ def _extract(
 
 
 def _row(person: Person, exhibits: bool) -> dict[str, Any]:
-    best = person.views[0]
+    best, spans = person.views[0], [(start, max(end, start + 0.01)) for start, end in person.spans if person.end]
     # A margin loss gives short vectors to faces that it cannot place, so the norm is a measure of quality too.
     norm = np.log(np.mean([np.linalg.norm(np.array(view.vector)) for view in person.views]) + 1e-9)
     measures = {"size": best.size, "quality": best.quality, "norm": norm, "yaw": best.yaw, "pitch": best.pitch}
     measures |= {"time": best.time, "start": person.start, "end": person.end, "prominence": person.prominence}
     row: dict[str, Any] = {name: float(value) for name, value in measures.items()}
     row |= dict(zip(("left", "top", "right", "bottom"), best.box.round().astype(int).tolist(), strict=True))
-    return row | {"vector": person.vector, "views": len(person.views)} | ({"chip": best.chip} if exhibits else {})
+    return (
+        row
+        | {"vector": person.vector, "views": len(person.views)}
+        | ({"chip": best.chip, "spans": spans_text(spans)} if exhibits else {})
+    )

@@ -1,7 +1,7 @@
 """Three ways of making people out of the faces in a video."""
 
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Annotated
 
@@ -18,6 +18,7 @@ Embed = Callable[[Sequence[View]], None]  # sets their vectors
 Cosine = Annotated[float, Field(ge=-1, le=1)]
 Spacing = Annotated[float, Field(ge=0, le=60)]
 
+_OUT_OF_VIEW = 2.5  # seconds unseen that end a span
 _REMEMBERED = 500  # people
 _UNCHANGED = 0.93  # a correlation between two cuts of a face that those of two people do not reach
 _WORTH_ANOTHER = 0.15  # the gain in quality for which a face that has not changed is embedded again
@@ -31,6 +32,7 @@ class Person:
     end: float
     prominence: float = 0  # summed over the frames, as is the salience
     salience: float = 0
+    spans: list[tuple[float, float]] = field(default_factory=list)  # when they are in view
 
     @classmethod
     def of(cls, view: View) -> "Person":
@@ -39,6 +41,8 @@ class Person:
 
     def seen(self, view: View) -> "Person":
         self.end = view.time
+        recent = self.spans and view.time - self.spans[-1][1] <= _OUT_OF_VIEW
+        self.spans.append((self.spans.pop()[0] if recent else view.time, view.time))
         self.prominence, self.salience = self.prominence + view.prominence, self.salience + view.salience
         return self
 

@@ -5,7 +5,8 @@ from typing import BinaryIO, Literal, cast, get_args
 
 from sameone.errors import unknown_name
 from sameone.media import demuxing, sphere
-from sameone.media.recording import Recording
+from sameone.media.recording import Recording, too_long
+from sameone.media.stream import Unreadable
 
 Modality = Literal["voice", "face"]
 
@@ -36,5 +37,7 @@ def modalities(recording: Recording) -> set[Modality]:
         if (kind := kind_of(file)) != "container":
             return {"face" if kind == "photo" else "voice"}
         with demuxing.opened(file, recording.faults) as container:
+            if (container.file.duration or 0) > 1.2e6 * recording.longest:  # microseconds, with room for a guess
+                raise Unreadable(too_long(recording.longest))
             tracks: dict[Modality, object] = {"voice": container.sound, "face": container.video}
             return {modality for modality, track in tracks.items() if track is not None}

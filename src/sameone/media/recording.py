@@ -1,5 +1,6 @@
 """A user's file or array, before it is read as sound or as pictures."""
 
+import hashlib
 import io
 import os
 import re
@@ -21,7 +22,11 @@ Source = str | os.PathLike[str] | BinaryIO | tuple[Array, int] | Array
 
 _WORD = r"""'([^']*)'|"([^"]*)"|([^\s'"|<]+)"""
 LONGEST_SECONDS = 24 * 3600
-TOO_LONG = f"it is longer than the limit of {LONGEST_SECONDS // 3600} hours"
+TOO_LONG_START = "it is longer than the limit of"
+
+
+def too_long(limit: float) -> str:
+    return f"{TOO_LONG_START} {f'{limit / 3600:g} hours' if limit > 3600 else f'{limit:g} seconds'}"
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ class Recording:
     content: str | bytes | Command | tuple[Array, int] | Array  # also a path, samples with their rate, or RGB pixels
     faults: set[str] = field(default_factory=set, compare=False)  # what reading a video met, and went on past
     window: tuple[float, float] | None = None  # seconds; the sound is only this much, as in Kaldi's `segments`
+    longest: float = LONGEST_SECONDS
 
     @classmethod
     def of(cls, source: Source) -> Self:
@@ -75,7 +81,7 @@ class Recording:
 
     @classmethod
     def like(cls, other: "Recording") -> Self:
-        return cls(other.name, other.content, other.faults, other.window)
+        return cls(other.name, other.content, other.faults, other.window, other.longest)
 
     def size(self) -> int:
         """In bytes, as a rough measure of the work that it is."""
@@ -86,6 +92,15 @@ class Recording:
         if isinstance(self.content, bytes):
             return len(self.content)
         return (self.content[0] if isinstance(self.content, tuple) else self.content).nbytes
+
+    def digest(self) -> str:
+        """The SHA-256 of the file, or of the array's values."""
+        with self.reading() as file:
+            if file:
+                return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+        return hashlib.sha256(
+            np.ascontiguousarray(self.content[0] if isinstance(self.content, tuple) else self.content).data
+        ).hexdigest()
 
     def stamp(self) -> tuple[object, ...]:
         """For a file, or for the files that a command names. A copy that keeps the old dates still changes `ctime`."""

@@ -41,7 +41,10 @@ class Sight(Recording):
                 with demuxing.opened(file, self.faults) as container:
                     if container.video is None:
                         raise Unreadable(NO_PICTURES)
-                    yield from (Frame(image, time) for time, image in video.sampled(container, every, spans, threads))
+                    yield from (
+                        Frame(image, time)
+                        for time, image in video.sampled(container, every, spans, threads, self.longest)
+                    )
 
 
 def _photo(file: BinaryIO) -> Frame:

@@ -15,7 +15,7 @@ from sameone.errors import MediaError
 from sameone.media import demuxing
 from sameone.media.containers import decode_container
 from sameone.media.contents import NO_SOUND, kind_of
-from sameone.media.recording import LONGEST_SECONDS, TOO_LONG, Recording
+from sameone.media.recording import LONGEST_SECONDS, Recording, too_long
 from sameone.media.sphere import decode_sphere
 from sameone.media.stream import BLOCK, Stream, Unreadable, to_float
 
@@ -31,8 +31,8 @@ class Sound(Recording):
         for block in _excerpts.blocks(self, rate, *self.window) if self.window else self.blocks(rate):
             held.append(block)
             total, count = total + block.shape[1], count + block.shape[1]
-            if total > LONGEST_SECONDS * rate:
-                raise MediaError(self.name, TOO_LONG)
+            if total > self.longest * rate:
+                raise MediaError(self.name, too_long(self.longest))
             while count >= 2 * size:
                 joined = np.concatenate(held, axis=1)
                 yield joined[:, :size]

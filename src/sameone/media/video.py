@@ -7,7 +7,7 @@ import av
 from PIL import Image
 
 from sameone.media.demuxing import Container
-from sameone.media.recording import LONGEST_SECONDS, TOO_LONG
+from sameone.media.recording import too_long
 from sameone.media.stream import Unreadable, check_pixels
 
 _SLACK = 1.002  # 30 frames at 29.97 a second count as a second
@@ -18,7 +18,7 @@ _TURNS = {1: Image.Transpose.ROTATE_90, 2: Image.Transpose.ROTATE_180, 3: Image.
 
 
 def sampled(
-    container: Container, every: float, spans: Sequence[tuple[float, float]], threads: int
+    container: Container, every: float, spans: Sequence[tuple[float, float]], threads: int, longest: float
 ) -> Iterator[tuple[float, Image.Image]]:
     track = container.video
     packets, coder = container.packets(track), track.codec_context
@@ -29,7 +29,7 @@ def sampled(
         if coder.name in ("h264", "hevc") and every * float(track.average_rate or 0) > _MOST_UNREFERENCED:
             coder.skip_frame = "NONREF"
     needed = _without_short_groups(packets, every * _SLACK) if every and not spans else packets
-    frames, count = _timed(container, container.decoded(track, needed), spans), 0
+    frames, count = _timed(container, container.decoded(track, needed), spans, longest), 0
     for count, (time, frame) in enumerate(_spaced(frames, every * _SLACK), 1):  # noqa: B007
         yield time, _upright(frame, track.sample_aspect_ratio)
     if not count and not spans:
@@ -57,14 +57,15 @@ def _without_short_groups(packets: Iterable[Any], every: float) -> Iterator[Any]
 
 
 def _timed(
-    container: Container, frames: Iterable[Any], spans: Sequence[tuple[float, float]]
+    container: Container, frames: Iterable[Any], spans: Sequence[tuple[float, float]], longest: float
 ) -> Iterator[tuple[float, Any]]:
-    origin, step = (container.file.start_time or 0) / av.time_base, 1 / float(container.video.average_rate or 25)
+    track = container.video
+    origin, step = (container.file.start_time or 0) / av.time_base, 1 / float(track.average_rate or 25)
     time, last = -step, max((end for _, end in spans), default=float("inf"))
     for frame in frames:
-        time = time + step if frame.pts is None else float(frame.pts * container.video.time_base) - origin
-        if time > LONGEST_SECONDS:
-            raise Unreadable(TOO_LONG)
+        time = time + step if frame.pts is None else float(frame.pts * track.time_base) - origin
+        if time > longest:
+            raise Unreadable(too_long(longest))
         if time >= last:
             return
         if not spans or any(start <= time < end for start, end in spans):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sameone.report import plots
-from sameone.report.page import write_page
+from sameone.report.pages import write_page
 from sameone.storage.tables import write_rows
 
 _COLUMNS = ("stage", "epoch", "loss", "accuracy", "eer", "rate", "margin", "crops_a_second", "waiting")

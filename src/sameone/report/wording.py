@@ -10,6 +10,15 @@ def figure_text(name: str, value: float | None) -> str:
     return "-" if value is None else f"{100 * value:.2f}" if name == "eer" else f"{value:.3f}"
 
 
+def clock_text(seconds: float) -> str:
+    hours, minutes = divmod(int(seconds) // 60, 60)
+    return (f"{hours}:{minutes:02}" if hours else str(minutes)) + f":{int(seconds) % 60:02}"
+
+
+def chance_text(hits: float) -> str:
+    return "under 0.001" if hits < 0.001 else f"{float(f'{hits:.1g}'):,g}" if hits < 10 else f"{hits:,.0f}"
+
+
 def settings_text(summary: Mapping[str, Any]) -> str:
     """The priors, costs, selection and partitions behind a result."""
     if "subsets" in summary:

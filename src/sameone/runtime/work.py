@@ -37,6 +37,7 @@ class Work:
     progress: Progress | None = None
     device: str = "cpu"
     exhibits: bool = False  # whether extractors also return what a report shows: each face, and the times of speech
+    only_searched: bool = False  # whether a row that its voices stand in for may be their mean, which saves a pass
     memo: dict[str, list[Any]] | None = None  # keeps what each extractor found, so that none repeats itself
     stages: "Stages | None" = None  # keeps results from one run to the next
     cluster: "Cluster | None" = None  # takes the shares, in place of this machine's cores

@@ -1,10 +1,11 @@
 """Versioned `.npz` files: arrays and a JSON header, with no pickles."""
 
+import io
 import json
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,18 +18,25 @@ _HEADER = "sameone"
 
 
 def write_archive(path: Path, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+    with new_file(path, private=True) as draft, draft.open("wb") as file:
+        dump_archive(file, kind, header, arrays)
+
+
+def dump_archive(file: BinaryIO, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     described = json.dumps({"kind": kind, "version": FORMAT_VERSION, **header})
     content: dict[str, Any] = {_HEADER: np.array(described), **arrays}
-    with new_file(path, private=True) as draft, draft.open("wb") as file:
-        np.savez(file, allow_pickle=False, **content)
+    np.savez(file, allow_pickle=False, **content)
 
 
 def read_archive(
-    path: Path, kind: str, foreign: bool = False, only: Sequence[str] = ()
+    path: Path, kind: str, foreign: bool = False, only: Sequence[str] = (), content: bytes | None = None
 ) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The header, and all the arrays or `only` some. With `foreign`, another program's file has an empty header."""
+    """The header, and all the arrays or `only` some. With `foreign`, another program's file has an empty header.
+
+    Given its `content`, the path only names it in messages.
+    """
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        with path.open("rb") if content is None else io.BytesIO(content) as file, np.lib.npyio.NpzFile(file) as archive:
             arrays = {name: archive[name] for name in ((_HEADER, *only) if only else archive)}
         header = json.loads(str(arrays.pop(_HEADER))) if _HEADER in arrays or not foreign else {}
     except FileNotFoundError:

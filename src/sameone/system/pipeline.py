@@ -158,7 +158,7 @@ class Pipeline(System):
             )
         return found
 
-    def _transformed(self, data: Appearances) -> Appearances:
+    def transformed(self, data: Appearances) -> Appearances:
         for transform in self.transforms:
             data = transform.apply(data)
         return data
@@ -180,16 +180,30 @@ class Pipeline(System):
         tests = tests[np.repeat(start - new_start, count) + np.arange(count.sum())]
         recording = tests.columns.get("recording", np.repeat(np.arange(len(count)), count))
         tests = tests.with_columns(looks=np.repeat(count, count), count=np.ones(len(tests)), recording=recording)
-        tests = self._transformed(tests)
+        tests = self.transformed(tests)
+        models, model_columns = self.enrolled(samples, owners)
+        return _Prepared(
+            self.scorer,
+            models,
+            self.scorer.prepare(tests),
+            model_columns,
+            dict(tests.columns),
+            model_row,
+            new_start,
+            count,
+        )
+
+    def enrolled(self, samples: Appearances, owners: Indices | None = None) -> tuple[Floats, dict[str, Array]]:
+        """The models and their conditions. Without `owners`, the samples make one model."""
+        owners = np.zeros(len(samples), int) if owners is None else owners
         samples = samples.with_columns(count=samples.columns.get("count", np.ones(len(samples))))
         if self.average_first:
             averaged = group_means(samples.vectors, owners).astype(np.float32)
-            samples = replace(samples[np.arange(len(enrolled))], vectors=averaged, columns=_of_models(samples, owners))
-            owners = np.arange(len(enrolled))
-        samples = self._transformed(samples)
-        models, prepared = self.scorer.enroll(samples, owners), self.scorer.prepare(tests)
-        model_columns = _of_models(samples, owners) | {"looks": np.ones(len(models))}
-        return _Prepared(self.scorer, models, prepared, model_columns, dict(tests.columns), model_row, new_start, count)
+            samples = replace(samples[np.arange(len(averaged))], vectors=averaged, columns=_of_models(samples, owners))
+            owners = np.arange(len(averaged))
+        samples = self.transformed(samples)
+        models = self.scorer.enroll(samples, owners)
+        return models, _of_models(samples, owners) | {"looks": np.ones(len(models))}
 
 
 def _one_voice_each(found: Appearances) -> Appearances:

@@ -59,7 +59,7 @@ class Augment(Table):
 class Stage(Table):
     name: str = ""
     data: Annotated[tuple[str, ...], _AS_LIST] = ()  # in place of the command's DATA
-    only: dict[str, str] = Field({})  # the labels that its recordings must have
+    only: dict[str, str] = Field(default_factory=dict)  # the labels that its recordings must have
     epochs: PositiveInt = 10
     epoch_steps: PositiveInt | None = None  # by default, one crop from each recording
     batch: Annotated[int, Field(ge=2)] = 128  # over all processes
@@ -93,9 +93,9 @@ class Stage(Table):
 
 
 class Config(Table):
-    network: dict[str, Any] = Field({})  # its `name`, and any sizes to change
+    network: dict[str, Any] = Field(default_factory=dict)  # its `name`, and any sizes to change
     start: str = ""  # a model's name or folder, or a checkpoint, to fine-tune
-    features: dict[str, Any] = Field({})  # a front end's `name`, and any settings to change
+    features: dict[str, Any] = Field(default_factory=dict)  # a front end's `name`, and any settings to change
     vad: Vad = "builtin"
     seed: NonNegativeInt = 0
     precision: Literal["auto", "float32", "bf16"] = "auto"

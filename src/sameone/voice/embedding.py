@@ -67,21 +67,31 @@ def _heard(stretch: Stretch, rows: Indices | slice, clips: Floats) -> Heard:
 
 
 def hear(
-    network: Network, stretches: Sequence[Stretch], split: Sequence[bool], threshold: float
+    network: Network, stretches: Sequence[Stretch], split: Sequence[bool], threshold: float, only_voices: bool = False
 ) -> list[tuple[Heard, list[Heard]]]:
-    """Each stretch as a whole and, if it is to be `split`, its voices."""
+    """Each stretch as a whole and, if it is to be `split`, its voices.
+
+    With `only_voices`, the whole of a stretch that has several is their mean, and is not embedded itself.
+    """
     split_up = [index for index, wanted in enumerate(split) if wanted]
     windows = dict(zip(split_up, window_vectors(network, [stretches[index] for index in split_up]), strict=True))
     voices: list[tuple[int, Indices, Floats]] = []  # the stretch, the voice's rows in it, and its windows
     for index, vectors in windows.items():
-        frames = len(stretches[index].frames)
         labels = clustering.cluster(vectors, np.ones(len(vectors)), threshold)
-        owners = clustering.frame_voices(clustering.window_starts(frames), labels, frames)
+        owners = clustering.frame_voices(vectors, labels, stretches[index].frames)
         voices += [(index, np.flatnonzero(owners == label), vectors[labels == label]) for label in np.unique(owners)]
     partial = [(index, rows) for index, rows, _ in voices if len(rows) < len(stretches[index].frames)]
-    wanted = [stretch.clip() for stretch in stretches] + [stretches[index].clip(rows) for index, rows in partial]
-    embedded = iter(_embed_groups(network, [_in_clips(features) for features in wanted]))
-    results = [(_heard(stretch, slice(None), next(embedded)), list[Heard]()) for stretch in stretches]
+    spared = {index for index, _ in partial} if only_voices else set()
+    wholes = [index for index in range(len(stretches)) if index not in spared]
+    wanted = [stretches[index].clip() for index in wholes] + [stretches[index].clip(rows) for index, rows in partial]
+    groups = _embed_groups(network, [_in_clips(features) for features in wanted])
+    clips, embedded = dict(zip(wholes, groups, strict=False)), iter(groups[len(wholes) :])
+    for (index, rows), vectors in zip(partial, groups[len(wholes) :], strict=True):
+        if index in spared:
+            clips[index] = clips.get(index, 0) + vectors.mean(axis=0, keepdims=True) * len(rows) / len(
+                stretches[index].frames
+            )
+    results = [(_heard(stretch, slice(None), clips[index]), list[Heard]()) for index, stretch in enumerate(stretches)]
     for index, rows, vectors in voices:
         whole, found = results[index]
         voice = _heard(stretches[index], rows, next(embedded)) if len(rows) < len(stretches[index].frames) else whole

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from sameone.corpus.appearances import Appearances
-from sameone.corpus.segments import Segment, Spans
+from sameone.corpus.segments import Segment, spans_text
 from sameone.errors import MediaError
 from sameone.features.spectral import FrontEnd
 from sameone.media.contents import NO_SOUND
@@ -79,7 +79,15 @@ class VoiceExtractor(NetworkExtractor):
         threshold = self.threshold or getattr(self, "threshold_", _USUAL_THRESHOLD)
         if not self.split_voices:
             segments = [replace(segment, several_people=False) for segment in segments]
-        job = partial(_extract, model.id, self._listener(model), _settled(model, work), threshold, work.exhibits)
+        job = partial(
+            _extract,
+            model.id,
+            self._listener(model),
+            _settled(model, work),
+            threshold,
+            work.exhibits,
+            work.only_searched,
+        )
         heavy = len(segments) > 2 and np.median([segment.sound.size() for segment in segments[:99]]) > _LARGE_FILE
         return work.spread("Embedding voices", job, segments, bool(heavy)) if segments else iter([job([], 1)])
 
@@ -112,6 +120,7 @@ def _extract(
     network: Callable[[int], Network],
     threshold: float,
     exhibits: bool,
+    only_voices: bool,
     segments: Sequence[Segment],
     threads: int,
 ) -> Appearances:
@@ -119,7 +128,7 @@ def _extract(
     heard: list[dict[int, list[tuple[Heard, list[Heard]]]]] = [defaultdict(list) for _ in segments]
     for batch in _batches(listener, segments, unreadable):
         split = [segments[index].several_people for index, _ in batch]
-        results = hear(network(threads), [stretch for _, stretch in batch], split, threshold)
+        results = hear(network(threads), [stretch for _, stretch in batch], split, threshold, only_voices)
         for (index, stretch), result in zip(batch, results, strict=True):
             heard[index][stretch.channel].append(result)
     rows: list[dict[str, Any]] = []
@@ -127,7 +136,7 @@ def _extract(
     for segment, channels in zip(segments, heard, strict=True):
         if segment.id not in unreadable and segment.id not in empty:
             found = _rows(channels, threshold)
-            kinds = _CONDITIONS | ({"spans": _spans_text} if exhibits else {})
+            kinds = _CONDITIONS | ({"spans": spans_text} if exhibits else {})
             for row in found:
                 rows.append(
                     {"id": segment.id, "vector": row["vector"]} | {k: kind(row[k]) for k, kind in kinds.items()}
@@ -136,10 +145,6 @@ def _extract(
                 seconds = max((sum(whole.seconds for whole, _ in parts) for parts in channels.values()), default=0)
                 empty[segment.id] = f"only {seconds:.2f} s of speech was found" if seconds else "no speech was found"
     return Appearances.of_rows(rows, model, empty, unreadable, segments)
-
-
-def _spans_text(spans: Spans) -> str:
-    return ",".join(f"{start:.2f}-{end:.2f}" for start, end in spans)
 
 
 def _batches(

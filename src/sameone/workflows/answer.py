@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 DECISIVE = math.log(100)
+Decision = Literal["same", "different", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class FaceEvidence:
 
 @dataclass(frozen=True)
 class Answer:
-    decision: Literal["same", "different", "inconclusive"]
+    decision: Decision
     llr: float | None  # natural log
     reason: str | None  # why it is inconclusive
     system: str  # a fingerprint of the weights, settings and calibration

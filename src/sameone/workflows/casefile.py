@@ -1,6 +1,5 @@
 """Gathers what a case report shows."""
 
-import hashlib
 import os
 import shlex
 from collections.abc import Iterator, Mapping
@@ -12,23 +11,11 @@ import numpy as np
 import sameone
 from sameone.corpus.segments import Segment, parse_spans
 from sameone.report.case import write_case_report
-from sameone.storage.files import sha256
 from sameone.system.base import System
 from sameone.workflows.answer import DECISIVE
 from sameone.workflows.comparison import TEST, Comparison, appearance_ids
 from sameone.workflows.inputs import Input
 from sameone.workflows.verifying import Case
-
-
-def _digest(segment: Segment) -> str:
-    content = segment.sound.content
-    if isinstance(content, str):
-        return sha256(Path(content))
-    return hashlib.sha256(
-        content
-        if isinstance(content, bytes)
-        else np.ascontiguousarray(content[0] if isinstance(content, tuple) else content).data
-    ).hexdigest()
 
 
 def _argument(given: Input, segment: Segment) -> str:
@@ -59,7 +46,7 @@ def _command(
     return shlex.join([*words, "--precision", "float32"])
 
 
-def _exhibits(comparison: Comparison[Any], evidence: Any) -> Iterator[dict[str, Any]]:
+def exhibits(comparison: Comparison[Any], evidence: Any) -> Iterator[dict[str, Any]]:
     """Everyone who was found, and what became of each."""
     found = comparison.found
     for row, (name, appearance) in enumerate(zip(found.ids.tolist(), appearance_ids(found), strict=True)):
@@ -76,8 +63,16 @@ def _exhibits(comparison: Comparison[Any], evidence: Any) -> Iterator[dict[str, 
                 else "Compared"
             )
             chip = found.columns["chip"][row] if "chip" in found.columns else None
-            spans = parse_spans(found.columns["spans"][row]) if "spans" in found.columns else ()
-            yield {"file": comparison.names[name], "role": role, "place": place, "chip": chip, "spans": spans}
+            spans = parse_spans(found.columns["spans"][row]) if found.text("spans")[row] else ()
+            side = "test" if name == TEST else "enroll"
+            yield {
+                "file": comparison.names[name],
+                "side": side,
+                "role": role,
+                "place": place,
+                "chip": chip,
+                "spans": spans,
+            }
 
 
 def write_case(
@@ -97,13 +92,15 @@ def write_case(
         parts.append(
             facts
             | population(each.system)
-            | {"exhibits": list(_exhibits(each, evidence)), "complete": each.everyone_usable}
+            | {"exhibits": list(exhibits(each, evidence)), "complete": each.everyone_usable}
         )
     if case.fusion:
         parts.append(
             {"title": "Voice and face together", "llr": case.answer.llr, "complete": True} | population(case.fusion)
         )
-    files = [("Test" if each.id == TEST else "Enrollment", each.sound.name, _digest(each)) for each in case.segments]
+    files = [
+        ("Test" if each.id == TEST else "Enrollment", each.sound.name, each.sound.digest()) for each in case.segments
+    ]
     command = _command(case, inputs, options, thresholds)
     write_case_report(
         path, parts, thresholds, answer=case.answer, files=files, command=command, version=sameone.__version__

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -12,8 +12,8 @@ from sameone.arrays import Array, Floats
 from sameone.corpus.appearances import Appearances
 from sameone.corpus.evaluation import Trials
 from sameone.corpus.segments import Segment
-from sameone.errors import InputError
-from sameone.media.contents import Modality
+from sameone.errors import InputError, MediaError
+from sameone.media.contents import Modality, modalities
 from sameone.runtime.work import Work
 from sameone.system.base import Evidence, Outcome, System
 from sameone.system.fitting import gather
@@ -21,7 +21,10 @@ from sameone.workflows.answer import DECISIVE, FaceEvidence, Sighting, Speech, V
 from sameone.workflows.inputs import Input
 
 _TWO_VOICES = -1.0  # the LLR between two voices of one channel, below which they are not taken for one person
+_DISAGREE = -DECISIVE / 2  # the LLR below which two samples are plainly of two people
 _DOMINANT = 2.0  # how many times more of the picture a face must cover than any other person's
+_MOST_LISTED = 12
+HELD = {"voice": "sound", "face": "pictures"}
 TEST = "test"
 
 Place = TypeVar("Place", Speech, Sighting)
@@ -52,7 +55,15 @@ class Comparison(ABC, Generic[Place]):
     missed: ClassVar[str]  # the column that counts those who could not be used
     evidence_type: ClassVar[type[VoiceEvidence] | type[FaceEvidence]]
 
-    def __init__(self, system: System, inputs: Mapping[str, Input], segments: Sequence[Segment], work: Work) -> None:
+    def __init__(
+        self,
+        system: System,
+        inputs: Mapping[str, Input],
+        segments: Sequence[Segment],
+        work: Work,
+        stored: Appearances | None = None,
+    ) -> None:
+        """`stored` are a gallery's samples of the person, which count as enrolled."""
         self.system, self.inputs = system, inputs
         self.names = {segment.id: segment.sound.name for segment in segments}
         self.evidence = gather(system, [replace(segment, modality=self.modality) for segment in segments], work)
@@ -61,6 +72,17 @@ class Comparison(ABC, Generic[Place]):
         self.notes: list[str] = []
         self.enrolled: dict[str, str] = {}  # the appearance that stands for each enrollment recording
         self.tests: dict[str, Place] = {}
+        self.stored = appearance_ids(stored) if stored else []
+        if stored:  # without the pictures and the spans, which a gallery does not keep
+            own = replace(
+                self.found, columns={name: each for name, each in self.found.columns.items() if name in stored.columns}
+            )
+            self.evidence = {extractor.fingerprint(): Appearances.join([own, stored])}
+
+    @property
+    def model(self) -> list[str]:
+        """The appearances that stand for the person."""
+        return [*self.stored, *self.enrolled.values()]
 
     @abstractmethod
     def place(self, columns: Mapping[str, Array], row: int) -> Place: ...
@@ -73,8 +95,8 @@ class Comparison(ABC, Generic[Place]):
     def the_person(self, name: str, people: Mapping[str, Place]) -> str:
         """The one appearance that an enrollment recording stands for."""
 
-    def settle(self) -> None:
-        """Decides who is enrolled, and who is tested."""
+    def settle(self, force: bool = False) -> None:
+        """Decides who is enrolled, and who is tested. Samples that plainly disagree are refused, unless by `force`."""
         for name in self.names:
             if name != TEST and (people := self.people(name)):
                 chosen = getattr(self.inputs[name], self.choice) is not None
@@ -82,10 +104,29 @@ class Comparison(ABC, Generic[Place]):
                     next(iter(people)) if chosen and len(people) == 1 else self.the_person(name, people)
                 )
         owners = {appearance: self.names[name] for name, appearance in self.enrolled.items()}
-        for (one, other), agreement in self.between(list(owners)).items():
-            if agreement <= -DECISIVE / 2:
+        for (one, other), agreement in self.between(list(owners)).items() if not force else ():
+            if agreement <= _DISAGREE:
                 raise InputError(f"the enrollment samples {owners[one]} and {owners[other]} are of different people")
-        self.tests = self.people(TEST)
+        for appearance, name in owners.items() if self.stored and not force else ():
+            if trial(self.system, self.evidence, self.stored, [appearance]).values[0] <= _DISAGREE:
+                raise InputError(
+                    f"the {self.modality} in {name} is plainly not the person enrolled; --force takes it anyway"
+                )
+        self.tests = self.people(TEST) if TEST in self.names else {}
+
+    def lacking(self) -> list[str]:
+        return [f"{self.names[name]}: {why}" for name, why in {**self.found.empty, **self.found.unreadable}.items()]
+
+    @abstractmethod
+    def are_one(self, people: Mapping[str, Place]) -> bool:
+        """Whether several appearances in one recording are all of one person."""
+
+    def check_alone(self) -> None:
+        if len(self.tests) > 1 and not self.are_one(self.tests):
+            raise InputError(
+                f"{self.names[TEST]}: holds several people, any of whom could pass for the name claimed; choose "
+                f"{self._choices(self.tests)}, or use --allow-several"
+            )
 
     def rows(self, name: str) -> Appearances:
         return self.found[self.found.ids == name]
@@ -101,15 +142,15 @@ class Comparison(ABC, Generic[Place]):
         raise InputError(f"{self.names[name]}: has no {self.choice} {wanted}; it has {self._choices(people)}")
 
     def _choices(self, people: Mapping[str, Place]) -> str:
-        return f"{' or '.join(self.listed(people))}; put your choice after the file's name"
+        return f"{' or '.join(self.listed(people)[:_MOST_LISTED])}; put your choice after the file's name"
 
     def ambiguous(self, name: str, people: Mapping[str, Place]) -> InputError:
         choices = self._choices(people)
         return InputError(f"{self.names[name]}: holds more than one {self.modality}; which is the person? {choices}")
 
-    def between(self, people: Sequence[str]) -> dict[tuple[str, str], float]:
-        """The LLR of each pair. An uncalibrated system has none."""
-        pairs = list(combinations(range(len(people)), 2))
+    def between(self, people: Sequence[str], first_only: bool = False) -> dict[tuple[str, str], float]:
+        """The LLR of each pair, or of those with the first. An uncalibrated system has none."""
+        pairs = list(islice(combinations(range(len(people)), 2), len(people) - 1 if first_only else None))
         values: Floats = np.full(len(pairs), np.nan)
         if pairs and self.system.calibrated:
             trials = Trials([[each] for each in people], np.array(people), *np.array(pairs).T)
@@ -123,7 +164,7 @@ class Comparison(ABC, Generic[Place]):
 
     def weigh(self) -> VoiceEvidence | FaceEvidence:
         outcome, calibrated = (
-            trial(self.system, self.evidence, list(self.enrolled.values()), list(self.tests)),
+            trial(self.system, self.evidence, self.model, list(self.tests)),
             self.system.calibrated,
         )
         sides: list[Any] = [self.place(side.columns, int(side.index[0])) for side in (outcome.enroll, outcome.test)]
@@ -153,11 +194,16 @@ class Voices(Comparison[Speech]):
 
         return list(map(described, people.values()))
 
+    def are_one(self, people: Mapping[str, Speech]) -> bool:
+        """Two channels are two people unless proved otherwise; one channel is one person until doubted."""
+        pairs = self.between(list(people)).items()
+        return all(
+            llr >= (_TWO_VOICES if people[a].channel == people[b].channel else DECISIVE) for (a, b), llr in pairs
+        )
+
     def the_person(self, name: str, people: Mapping[str, Speech]) -> str:
-        for (one, other), llr in self.between(list(people)).items():
-            # Two channels are two people unless proved otherwise; one channel is one person until doubted.
-            if not llr >= (_TWO_VOICES if people[one].channel == people[other].channel else DECISIVE):
-                raise self.ambiguous(name, people)
+        if not self.are_one(people):
+            raise self.ambiguous(name, people)
         return appearance_ids(self.rows(name))[0] if len(people) > 1 else next(iter(people))
 
 
@@ -174,15 +220,60 @@ class Faces(Comparison[Sighting]):
     def listed(self, people: Mapping[str, Sighting]) -> list[str]:
         return [f"::face={each.face} ({each.where()})" for each in people.values()]
 
+    def _others(self, people: Mapping[str, Sighting]) -> list[str]:
+        """Those who are not the first. A video can show one person in ways too unlike to have been joined, but a photo
+        shows nobody twice."""
+        main, *rest = people
+        alike = self.between(list(people), first_only=True) if people[main].end > 0 else {}
+        return [each for each in rest if not alike.get((main, each), 0) >= DECISIVE]
+
+    def are_one(self, people: Mapping[str, Sighting]) -> bool:
+        return not self._others(people)
+
     def the_person(self, name: str, people: Mapping[str, Sighting]) -> str:
-        rows, (main, *others) = self.rows(name), people
+        rows, main = self.rows(name), next(iter(people))
         prominence = dict(zip(people, rows.columns.get("prominence", np.ones(len(rows))), strict=True))
-        # A video can show one person in ways too unlike to have been joined, but a photo shows nobody twice.
-        alike = self.between(list(people)) if people[main].end > 0 else {}
-        rivals = [prominence[each] for each in others if not alike.get((main, each), 0) >= DECISIVE]
+        rivals = [prominence[each] for each in self._others(people)]
         rivals += [each for each in rows.columns.get("unseen_prominence", [])[:1] if each]
         if prominence[main] < _DOMINANT * max(rivals, default=0):
             raise self.ambiguous(name, people)
         if rivals:
             self.notes.append(f"{self.names[name]} shows other faces too; the largest was used: {people[main].where()}")
         return main
+
+
+def held_by(segment: Segment) -> set[Modality]:
+    found = modalities(segment.sound)
+    if segment.modality and segment.modality not in found:
+        raise MediaError(segment.sound.name, f"it has no {HELD[segment.modality]}")
+    return {segment.modality} if segment.modality else found
+
+
+def _check_read(comparisons: Sequence[Comparison[Any]]) -> None:
+    """A file is refused if nothing that is wanted from it can be read."""
+    for comparison in comparisons:
+        for name, cause in comparison.found.unreadable.items():
+            if all(name in each.found.unreadable or name not in each.names for each in comparisons):
+                raise MediaError(comparison.names[name], cause)
+
+
+def compared(
+    systems: Mapping[Modality, System],
+    inputs: Mapping[str, Input],
+    segments: Sequence[Segment],
+    held: Mapping[str, set[Modality]],
+    work: Work,
+    stored: Mapping[Modality, Appearances] | None = None,
+    force: bool = False,
+) -> list[Comparison[Any]]:
+    """One for each system, settled. `held` says what each segment holds."""
+    every: list[Comparison[Any]] = [
+        (Voices if modality == "voice" else Faces)(
+            system, inputs, [each for each in segments if modality in held[each.id]], work, (stored or {}).get(modality)
+        )
+        for modality, system in systems.items()
+    ]
+    _check_read(every)
+    for comparison in every:
+        comparison.settle(force)
+    return every

@@ -4,14 +4,35 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
+from sameone.errors import InputError
+from sameone.system.base import System
 from sameone.workflows.answer import Answer, times
 
-_OPPOSED = math.log(10)  # how far each of voice and face must point its own way for them to disagree
+OPPOSED = math.log(10)  # how far each of voice and face must point its own way for them to disagree
+# At most 1 / LR of strangers can reach a calibrated ratio. Outside the reference, about this share of that do.
+_CHANCE_SHARE = 0.1
 _GOOD_SIZE, _GOOD_QUALITY = 30, -0.7
 _MISSED = {
     "voice": "someone in the test recording speaks too briefly to be ruled out; narrow it to a channel or times",
     "face": "someone in the test is too small or too turned away to be ruled out; narrow it to a face or times",
 }
+
+
+def check_thresholds(same: float, different: float, top: int = 1) -> tuple[float, float]:
+    if not different < same:
+        raise InputError("the LLR for `different` must be below the LLR for `same`")
+    if top < 1:
+        raise InputError(f"top must be 1 or more, not {top}")
+    return same, different
+
+
+def chance_rate(system: System, llr: float) -> float:
+    """The share of strangers who reach an LLR: as in the reference, or as in other populations if that is more."""
+    steps, _, strangers = getattr(system, "tippett_", ([0], [0], [0]))
+    measured = float(np.interp(llr, steps, strangers)) / max(1, strangers[0])
+    return min(1.0, max(measured, _CHANCE_SHARE * math.exp(-max(llr, -50))))
 
 
 def decided(
@@ -24,7 +45,7 @@ def decided(
         models = " and ".join(each.model for each in compared.values())
         remedy = "`sameone models get`, or `sameone models add FILE --reference DATA`"
         return replace(answer, reason=f"{models} has no calibration here, so its score is not an LLR; run {remedy}")
-    if max(llrs.values()) >= _OPPOSED and min(llrs.values()) <= -_OPPOSED:
+    if max(llrs.values()) >= OPPOSED and min(llrs.values()) <= -OPPOSED:
         against, towards = sorted(llrs, key=lambda name: llrs[name])
         return replace(
             answer,

@@ -127,7 +127,7 @@ def evaluate(
     if system is not None:
         summary["warning"] = _overlap(system, chosen, members, subjects)
     if report is not None:
-        from sameone.report.page import write_report
+        from sameone.report.evaluation import write_report
 
         write_report(Path(report), (systems, summaries))
     return summary | (

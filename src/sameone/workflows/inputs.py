@@ -3,11 +3,12 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sameone.corpus.segments import Segment, checked_spans, parse_channel, parse_spans, split_options
 from sameone.errors import unknown_name
 from sameone.media.contents import checked_modality
-from sameone.media.recording import Source
+from sameone.media.recording import LONGEST_SECONDS, Source
 from sameone.media.sound import Sound
 
 _OPTIONS = "channel", "times", "speaker", "face", "modality"
@@ -23,6 +24,7 @@ class Input:
     speaker: int | str | None = None
     face: int | str | None = None
     modality: str | None = None  # voice or face
+    longest: float = LONGEST_SECONDS  # a longer recording is refused
 
     @classmethod
     def of(cls, given: "Source | Input") -> "Input":
@@ -33,10 +35,18 @@ class Input:
         path, options = split_options(os.fspath(given.source))
         for key in options.keys() - set(_OPTIONS):
             raise unknown_name("option", key, _OPTIONS)
-        return replace(given, source=path, **options)
+        narrowing: dict[str, Any] = options
+        return replace(given, source=path, **narrowing)
 
     def segment(self, name: str) -> Segment:
         channel = None if self.channel is None else parse_channel(self.channel)
         spans = parse_spans(self.times) if isinstance(self.times, str) else checked_spans(list(self.times or ()))
         modality = None if self.modality is None else checked_modality(self.modality)
-        return Segment(name, Sound.of(self.source), channel, spans, several_people=True, modality=modality)
+        return Segment(
+            name,
+            replace(Sound.of(self.source), longest=self.longest),
+            channel,
+            spans,
+            several_people=True,
+            modality=modality,
+        )

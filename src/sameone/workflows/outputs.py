@@ -61,7 +61,7 @@ def _write_submission(listed: ScoredList, path: Path) -> None:
 
 def _measured(folder: Path, lists: Mapping[Track, ScoredList]) -> dict[str, str]:
     """The text of the metrics and of the report."""
-    from sameone.report.page import write_report
+    from sameone.report.evaluation import write_report
 
     metrics, sections = {}, []
     for track, listed in lists.items():

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sameone.corpus.appearances import Appearances
 from sameone.corpus.data import Place
 from sameone.corpus.evaluation import TRACK_OF, Track
 from sameone.corpus.segments import Segment
-from sameone.errors import InputError, MediaError
-from sameone.media.contents import Modality, modalities
+from sameone.errors import InputError
+from sameone.media.contents import Modality
 from sameone.media.recording import Source
 from sameone.runtime.work import Precision, Work
 from sameone.storage.files import check_new_file
@@ -18,12 +19,10 @@ from sameone.system.fitting import gather
 from sameone.system.tracks import ByTrack, for_track
 from sameone.workflows.answer import DECISIVE, Answer
 from sameone.workflows.choosing import SystemChoice, choose_system, default_system
-from sameone.workflows.comparison import TEST, Comparison, Faces, Voices, trial
-from sameone.workflows.deciding import decided
+from sameone.workflows.comparison import HELD, TEST, Comparison, compared, held_by, trial
+from sameone.workflows.deciding import check_thresholds, decided
 from sameone.workflows.inputs import Input
 
-_COMPARISONS: dict[Modality, type[Voices] | type[Faces]] = {"voice": Voices, "face": Faces}
-_HELD = {"voice": "sound", "face": "pictures"}
 _NEEDS = {
     "voice": "Each side needs half a second of speech, and ten seconds is much better",
     "face": "Each side needs a face, seen from the front or nearly",
@@ -42,9 +41,12 @@ class Case:
 
 
 def verify(
-    enroll: Source | Input | list[Source | Input],
-    test: Source | Input,
+    enroll: Source | Input | list[Source | Input] | None = None,
+    test: Source | Input | None = None,
     *,
+    name: str | None = None,
+    gallery: Place | None = None,
+    allow_several: bool = False,
     system: SystemChoice | None = None,
     voice_model: str | None = None,
     face_model: str | None = None,
@@ -58,35 +60,62 @@ def verify(
     """Is the person in `enroll` (a recording or a photo, or a list of them) to be heard or seen in `test`?
 
     Each is a path, an open file, `(samples, rate)`, RGB pixels, or an `Input` that narrows one of those.
+    With a `name` from the `gallery`, give only the test, which must hold one person unless you `allow_several`.
     """
-    if not different_below < same_above:
-        raise InputError("the LLR for `different` must be below the LLR for `same`")
-    inputs = {f"enroll{n}": Input.of(each) for n, each in enumerate(enroll if isinstance(enroll, list) else [enroll])}
-    if not inputs:
-        raise InputError("there is no recording to enroll")
-    inputs[TEST] = Input.of(test)
-    segments = [each.segment(name) for name, each in inputs.items()]
+    samples = [] if enroll is None else list(enroll) if isinstance(enroll, list) else [enroll]
+    if test is None and not (name is not None and len(samples) == 1):
+        raise InputError("verify needs an enrollment and a test, or a name and a test")
+    tested = Input.of(samples.pop() if test is None else test)
+    given, thresholds = [Input.of(each) for each in samples], (same_above, different_below)
     if report is not None:
-        check_new_file(
-            Path(report), *(Path(each.sound.content) for each in segments if isinstance(each.sound.content, str))
-        )
-    held = {segment.id: _held(segment) for segment in segments}  # a bad file is named before any model is loaded
+        if name is not None:
+            raise InputError("a case report shows both sides' recordings; give the person's files in place of the name")
+        check_new_file(Path(report), *(Path(each.source) for each in (*given, tested) if isinstance(each.source, str)))
     work = Work(jobs, "float32" if report else precision, device=device, exhibits=report is not None, memo={})
-    models: dict[Modality, str | None] = {"voice": voice_model, "face": face_model}
-    case = _examined(inputs, segments, held, system, models, work, (same_above, different_below))
+    case = examine(given, tested, work, thresholds, system, voice_model, face_model, name, gallery, allow_several)
     if report is not None:
         from sameone.workflows.casefile import write_case
 
         options = {"system": system, "voice-model": voice_model, "face-model": face_model}
-        write_case(Path(report), case, inputs, options, (same_above, different_below))
+        write_case(Path(report), case, _named(given, tested), options, thresholds)
     return case.answer
 
 
-def _held(segment: Segment) -> set[Modality]:
-    found = modalities(segment.sound)
-    if segment.modality and segment.modality not in found:
-        raise MediaError(segment.sound.name, f"it has no {_HELD[segment.modality]}")
-    return {segment.modality} if segment.modality else found
+def _named(samples: Sequence[Input], test: Input) -> dict[str, Input]:
+    return {f"enroll{number}": each for number, each in enumerate(samples)} | {TEST: test}
+
+
+def examine(
+    samples: Sequence[Input],
+    test: Input,
+    work: Work,
+    thresholds: tuple[float, float],
+    system: SystemChoice | None = None,
+    voice_model: str | None = None,
+    face_model: str | None = None,
+    name: str | None = None,
+    gallery: Place | None = None,
+    allow_several: bool = False,
+) -> Case:
+    check_thresholds(*thresholds)
+    if bool(samples) == (name is not None):
+        raise InputError(
+            "give recordings to enroll, or else an enrolled name" if samples else "there is no recording to enroll"
+        )
+    inputs, stored = _named(samples, test), {}
+    segments = [each.segment(key) for key, each in inputs.items()]
+    held = {segment.id: held_by(segment) for segment in segments}  # a bad file is named before any model is loaded
+    models: dict[Modality, str | None] = {"voice": voice_model, "face": face_model}
+    if name is not None:
+        from sameone.gallery import people
+        from sameone.workflows.galleries import open_gallery
+
+        with open_gallery(gallery, system, voice_model, face_model) as opened:
+            stored, system = opened.samples(people.require(opened.database, name)[0]), opened.whole
+        models = dict.fromkeys(models)
+    return _examined(
+        inputs, segments, held, system, models, work, thresholds, stored, bool(stored) and not allow_several
+    )
 
 
 def _systems(
@@ -120,32 +149,30 @@ def _examined(
     models: Mapping[Modality, str | None],
     work: Work,
     thresholds: tuple[float, float],
+    stored: Mapping[Modality, Appearances],
+    alone: bool,
 ) -> Case:
-    enrolled: set[Modality] = set().union(*(held[name] for name in held if name != TEST))
-    shared, notes = [modality for modality in _COMPARISONS if modality in enrolled & held[TEST]], list[str]()
+    enrolled = set(stored).union(*(held[name] for name in held if name != TEST))
+    shared, notes = [modality for modality in TRACK_OF if modality in enrolled & held[TEST]], list[str]()
     chosen, systems = _systems(system, models, shared, notes)
     if not shared:
-        sides = f"the enrollment has only {_HELD[min(enrolled)]}, and the test only {_HELD[min(held[TEST])]}"
+        sides = f"the enrollment has only {HELD[min(enrolled)]}, and the test only {HELD[min(held[TEST])]}"
         reason = f"there is nothing in common to compare: {sides}. Add a sample of the same kind with --enroll"
         return Case(Answer("inconclusive", None, reason, (chosen or default_system()).fingerprint()), segments, ())
     for modality in (enrolled | held[TEST]).difference(shared):
         side = "test" if modality in enrolled else "enrollment"
         notes.append(f"no {modality} was given in the {side}, so the answer rests on the {shared[0]}")
-    every = [
-        _COMPARISONS[modality](each, inputs, [s for s in segments if modality in held[s.id]], work)
-        for modality, each in systems.items()
-    ]
-    _check_read(every)
-    for comparison in every:
-        comparison.settle()
+    every = compared(systems, inputs, segments, held, work, stored)
+    for comparison in every if alone else ():
+        comparison.check_alone()
     tracks: dict[Track, System] = {TRACK_OF[modality]: each for modality, each in systems.items()}
     fingerprint = (chosen or ByTrack.of(tracks)).fingerprint()
-    usable = [each for each in every if each.enrolled and each.tests]
+    usable = [each for each in every if each.model and each.tests]
     notes += dict.fromkeys(
         f"{each.sound.name} was read only in part: {why}" for each in segments for why in each.sound.faults
     )
     if not usable:
-        reason = ". ".join(f"{'; '.join(_lacking(each))}. {_NEEDS[each.modality]}" for each in every)
+        reason = ". ".join(f"{'; '.join(each.lacking())}. {_NEEDS[each.modality]}" for each in every)
         return Case(Answer("inconclusive", None, reason, fingerprint, notes=tuple(notes)), segments, ())
     evidence: dict[str, Any] = {each.modality: each.weigh() for each in usable}
     counted = [each for each in usable if each.system.calibrated]
@@ -153,10 +180,12 @@ def _examined(
     if len(counted) == 2:
         fusion = for_track(chosen or ByTrack.of(tracks), "audio-visual")
         ids = (
-            [name for each in counted for name in each.enrolled.values()],
+            [name for each in counted for name in each.model],
             [name for each in counted for name in each.tests],
         )
-        llr, bounds = float(trial(fusion, gather(fusion, list(segments), work), *ids).values[0]), fusion.bounds
+        found = {key: rows for each in counted for key, rows in each.evidence.items()}
+        found = found if stored else dict(gather(fusion, list(segments), work))
+        llr, bounds = float(trial(fusion, found, *ids).values[0]), fusion.bounds
     elif counted:
         llr, bounds = evidence[counted[0].modality].llr, counted[0].system.bounds
     notes += _remarks(every, usable, counted)
@@ -165,28 +194,15 @@ def _examined(
     return Case(decided(answer, incomplete, bounds, *thresholds), segments, usable, fusion)
 
 
-def _check_read(comparisons: Sequence[Comparison[Any]]) -> None:
-    """A file is refused if nothing that is wanted from it can be read."""
-    for comparison in comparisons:
-        for name, cause in comparison.found.unreadable.items():
-            if all(name in each.found.unreadable or name not in each.names for each in comparisons):
-                raise MediaError(comparison.names[name], cause)
-
-
-def _lacking(comparison: Comparison[Any]) -> list[str]:
-    causes = {**comparison.found.empty, **comparison.found.unreadable}
-    return [f"{comparison.names[name]}: {why}" for name, why in causes.items()]
-
-
 def _remarks(
     every: Sequence[Comparison[Any]], usable: Sequence[Comparison[Any]], counted: Sequence[Comparison[Any]]
 ) -> Iterator[str]:
     for each in every:
         yield from each.notes
         if each in usable:
-            yield from (f"left out {cause}" for cause in _lacking(each))
+            yield from (f"left out {cause}" for cause in each.lacking())
         else:
-            yield f"{'; '.join(_lacking(each))}, so the answer rests on the {usable[0].modality}"
+            yield f"{'; '.join(each.lacking())}, so the answer rests on the {usable[0].modality}"
         if counted and each in usable and each not in counted:
             remedy = f"so the LLR rests on the {counted[0].modality}; `sameone models` says how to calibrate it"
             yield f"the {each.modality} model has no calibration, {remedy}"

@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader
 
 from sameone.metrics.scoring import FIGURES, Scoring
 from sameone.report import plots
+from sameone.report.pages import write_page
 from sameone.report.wording import HEADINGS, figure_text, settings_text
-from sameone.storage.files import new_file
 
 _WORST = 10
 
@@ -20,12 +19,6 @@ def _worst(scoring: Scoring, targets: bool) -> list[tuple[str, float]]:
     rows = rows[np.argsort(scoring.scores[rows] * (1 if targets else -1), kind="stable")[:_WORST]]
     ids = scoring.key.rows.select(scoring.key.id_columns)[rows].rows()
     return [(" \N{MIDDLE DOT} ".join(trial), score) for trial, score in zip(ids, scoring.scores[rows], strict=True)]
-
-
-def write_page(path: Path, template: str, private: bool = False, **values: Any) -> None:
-    environment = Environment(loader=PackageLoader("sameone.report", ""), autoescape=True, trim_blocks=True)
-    with new_file(path, private) as draft:
-        draft.write_text(environment.get_template(template).render(values), "utf-8", "backslashreplace")
 
 
 def _section(systems: Mapping[str, Scoring], summaries: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
