@@ -3,11 +3,13 @@
 import sys
 
 import accuracy
+import archives
 import back_ends
 import builtin
 import classical
 import faces
 import networks
+import runs
 import voices
 
 BENCHMARKS = (
@@ -17,6 +19,8 @@ BENCHMARKS = (
     *(faces.photos, faces.videos, faces.long_video, faces.lfw, faces.real_clips, faces.degraded),
     *(networks.extraction, networks.training, networks.fine_tuning, networks.trained_int8, networks.streaming),
     *(classical.passes, classical.scale, classical.recipes, classical.gains, classical.beside_kaldi),
+    *(runs.whole_run, runs.dask_workers, runs.sre_scale, runs.papers),
+    *(archives.diarization, archives.indexing, archives.finding, archives.million, archives.server),
     *(back_ends.plda, back_ends.evaluate, back_ends.normalisation, back_ends.flow),
 )
 

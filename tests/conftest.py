@@ -35,10 +35,11 @@ def pytest_runtest_call():
 
 @pytest.fixture(scope="session", autouse=True)
 def own_folders(tmp_path_factory):
-    """No test reads or writes the user's models or cache."""
+    """No test reads or writes the user's models, cache or gallery."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SAMEONE_MODELS", str(tmp_path_factory.mktemp("models")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("SAMEONE_GALLERY", str(tmp_path_factory.mktemp("gallery") / "gallery.sqlite"))
         yield
 
 
@@ -105,3 +106,23 @@ def sface(own_folders, face_rows, tmp_path_factory):
 @pytest.fixture(scope="session")
 def mtcnn(sface):
     sameone.add_models([resources.weights(f"{stage}net.pt") for stage in "pro"])
+
+
+@pytest.fixture(scope="session")
+def package(tmp_path_factory, campplus, sface, reference_rows):
+    """The SRE package's LibriSpeech speakers, and a small training table."""
+    tool, root = resources.shared_module("tools/make_sre_package.py"), tmp_path_factory.mktemp("package")
+    (root / "source/speech").mkdir(parents=True)
+    (root / "source/faces").symlink_to(resources.shared("data/faces"))
+    shutil.copy(resources.shared("data/speech/subjects.tsv"), root / "source/speech")
+    rows = [
+        row for row in resources.speech() if row["corpus"] == "librispeech" and row["segmentid"][-1] in "0123456789a"
+    ]
+    resources.write_table(root / "source/speech/segments.tsv", rows)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tool, "FPS", 3)  # fewer frames to encode
+        patch.setattr(tool, "BRIEF", 4)
+        for split in ("dev", "eval"):
+            tool.make_evaluation(root / "source", root / split, split, 0)
+    resources.write_table(root / "train.tsv", reference_rows)
+    return root

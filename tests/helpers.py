@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 
 import av
 import numpy as np
@@ -107,3 +108,10 @@ def write_trials(path, enrolled, tests, style="kaldi"):
     lines = [line.format(one, other, int(same), "target" if same else "nontarget") for one, other, same in rows]
     path.write_text("modelid\tsegmentid\ttargettype\n" * (style == "nist") + "\n".join(lines) + "\n")
     return path
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)

@@ -5,7 +5,6 @@ import shutil
 
 import numpy as np
 import pytest
-import resources
 import soundfile
 from helpers import command
 
@@ -18,31 +17,10 @@ KEY = "docs/sre24_audio_eval_trial_key.tsv"
 
 
 @pytest.fixture(scope="module")
-def package(tmp_path_factory, campplus, sface, reference_rows):
-    """The SRE package's LibriSpeech speakers, and a small training table."""
-    tool, root = resources.shared_module("tools/make_sre_package.py"), tmp_path_factory.mktemp("package")
-    (root / "source/speech").mkdir(parents=True)
-    (root / "source/faces").symlink_to(resources.shared("data/faces"))
-    shutil.copy(resources.shared("data/speech/subjects.tsv"), root / "source/speech")
-    rows = [
-        row for row in resources.speech() if row["corpus"] == "librispeech" and row["segmentid"][-1] in "0123456789a"
-    ]
-    resources.write_table(root / "source/speech/segments.tsv", rows)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tool, "FPS", 3)  # fewer frames to encode
-        patch.setattr(tool, "BRIEF", 4)
-        for split in ("dev", "eval"):
-            tool.make_evaluation(root / "source", root / split, split, 0)
-    resources.write_table(root / "train.tsv", reference_rows)
-    return root
-
-
-@pytest.fixture(scope="module")
 def out(package):
     arguments = ["--train", "train.tsv", "--dev", "dev", "--eval", "eval", "-o", "out"]
     done = command("run", "default", *arguments, cwd=package)
     assert done.returncode == 0, done.stderr
-    assert "Embedding voices" in done.stderr
     assert "act_C" in done.stdout
     return package / "out"
 

@@ -5,19 +5,18 @@ Of a photo it embeds the face nearest the middle, and of a video every face. 0 f
 
 import csv
 import sys
+from functools import partial
 from multiprocessing import Pool
 
 import cv2
 import numpy as np
 
-DETECTOR, RECOGNISER, TABLE, RATE, PROCESSES, THREADS = *sys.argv[1:4], *map(int, sys.argv[4:])
 
-
-def start():
+def start(detector_file, recogniser_file, threads):
     global detector, recogniser
-    cv2.setNumThreads(THREADS)
-    detector = cv2.FaceDetectorYN.create(DETECTOR, "", (320, 320), 0.7)
-    recogniser = cv2.FaceRecognizerSF.create(RECOGNISER, "")
+    cv2.setNumThreads(threads)
+    detector = cv2.FaceDetectorYN.create(detector_file, "", (320, 320), 0.7)
+    recogniser = cv2.FaceRecognizerSF.create(recogniser_file, "")
 
 
 def faces_in(picture):
@@ -30,14 +29,14 @@ def embedded(picture, faces):
     return [recogniser.feature(recogniser.alignCrop(picture, face)).ravel() for face in faces]
 
 
-def embed(path):
+def embed(path, rate):
     if path.endswith(".jpg"):
         picture = cv2.imread(path)
         middle = np.array(picture.shape[1::-1]) / 2
         faces = sorted(faces_in(picture), key=lambda face: np.linalg.norm(face[:2] + face[2:4] / 2 - middle))
         return embedded(picture, faces[:1])
     video, vectors, number = cv2.VideoCapture(path), [], 0
-    step = round(video.get(cv2.CAP_PROP_FPS) / RATE) if RATE else 1
+    step = round(video.get(cv2.CAP_PROP_FPS) / rate) if rate else 1
     while video.grab():
         if number % step == 0:
             picture = video.retrieve()[1]
@@ -47,9 +46,15 @@ def embed(path):
 
 
 if __name__ == "__main__":
+    DETECTOR, RECOGNISER, TABLE, RATE, PROCESSES, THREADS = *sys.argv[1:4], *map(int, sys.argv[4:])
     with open(TABLE, newline="") as file:
         paths = [row["path"] for row in csv.DictReader(file, delimiter="\t")]
-    with Pool(PROCESSES, start) as pool:
+    with Pool(PROCESSES, start, (DETECTOR, RECOGNISER, THREADS)) as pool:
         np.save(
-            "opencv.npy", [each for vectors in pool.map(embed, paths, max(1, len(paths) // 100)) for each in vectors]
+            "opencv.npy",
+            [
+                each
+                for vectors in pool.map(partial(embed, rate=RATE), paths, max(1, len(paths) // 100))
+                for each in vectors
+            ],
         )

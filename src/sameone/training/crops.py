@@ -40,7 +40,10 @@ def _size(value: Speech | Array) -> int:
 _cache: LRUCache[Any, Any] = LRUCache(_CACHE_BYTES, _size)
 
 
-@cached(_cache, key=lambda listener, each: (listener, each.sound, each.channel, each.spans))
+@cached(
+    _cache,
+    key=lambda listener, each: (listener.vad, each.labels.get("source_type"), each.sound, each.channel, each.spans),
+)
 def speech_of(listener: Listener, segment: Segment) -> Speech:
     """Of the channel that has the most."""
     channels, narrow = defaultdict[int, list[Any]](list), False
