@@ -8,12 +8,13 @@ import back_ends
 import builtin
 import classical
 import faces
+import interfaces
 import networks
 import runs
 import voices
 
 BENCHMARKS = (
-    *(voices.embed, voices.precision, voices.verify, voices.long_recording),
+    *(voices.embed, voices.precision, voices.verify, voices.long_recording, voices.older_cpu),
     *(accuracy.sre, accuracy.populations, accuracy.enrollments),
     *(builtin.error_rates, builtin.left_out, builtin.speed),
     *(faces.photos, faces.videos, faces.long_video, faces.lfw, faces.real_clips, faces.degraded),
@@ -21,6 +22,7 @@ BENCHMARKS = (
     *(classical.passes, classical.scale, classical.recipes, classical.gains, classical.beside_kaldi),
     *(runs.whole_run, runs.dask_workers, runs.sre_scale, runs.papers),
     *(archives.diarization, archives.indexing, archives.finding, archives.million, archives.server),
+    interfaces.interfaces,
     *(back_ends.plda, back_ends.evaluate, back_ends.normalisation, back_ends.flow),
 )
 

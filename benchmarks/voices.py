@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import resources
 import soundfile
-from common import CORES, SAMEONE, WORK, fastest, install, peak_gigabytes, peer
+from common import CORES, SAMEONE, WORK, fastest, install, peak_gigabytes, peer, timed
 from helpers import cosines, load
 
 import sameone
@@ -84,3 +84,29 @@ def long_recording():
         seconds, gigabytes = peak_gigabytes(*SAMEONE, "verify", resources.speech()[0]["path"], "call.wav")
         print(f"verify against a two-channel call of {hours} hours: {seconds:.1f} s, {gigabytes:.2f} GB")
     (WORK / "call.wav").unlink()
+
+
+def older_cpu():
+    """With OpenVINO kept to AVX2. onnxruntime has no such switch, so it keeps every instruction of this CPU."""
+    install()
+    rows = [row for row in resources.speech() if row["split"] == "eval"][:500]
+    table, older = resources.write_table(WORK / "embed.tsv", rows), ["env", "ONEDNN_MAX_CPU_ISA=AVX2", *SAMEONE]
+    ours, theirs = fastest(
+        [
+            [*older, "embed", table, "-o", "embedded.npz"],
+            [*peer("plain_onnxruntime.py"), onnx_file(), table, 80, CORES, 1],
+        ]
+    )
+    print(f"AVX2: {ours:.1f} s; onnxruntime {theirs:.1f} s; ratio {theirs / ours:.2f}")
+    (WORK / "pairs.tsv").write_text(
+        "".join(f"{a['segmentid']} {b['segmentid']}\n" for a in rows[:100] for b in rows[100:])
+    )
+    llrs = []
+    for command in (older, SAMEONE):
+        timed(*command, "score", WORK / "models/campplus/system", "pairs.tsv", table, "-o", "older.txt")
+        llrs.append(np.loadtxt(WORK / "older.txt", usecols=2))
+    decisions, gaps = [np.sign(each) * (np.abs(each) >= np.log(100)) for each in llrs], np.abs(llrs[0] - llrs[1])
+    print(
+        f"{np.sum(decisions[0] != decisions[1])} of {len(gaps):,} decisions differ;",
+        f"LLRs by {gaps.mean():.3f} on average, and {gaps.max():.2f} at most",
+    )

@@ -115,8 +115,9 @@ def test_indexing_again_decodes_only_what_changed(archive, voices, monkeypatch):
         assert again() == [0] * 5
         call = next(folder.glob("calls/*.wav")).rename(folder / "moved.wav")
         shutil.copy(call, folder / "calls/copy.wav")
-        assert (again(), hits(voices.ann)) == ([1, 0, 1, 0, 0], ["calls/copy.wav", "moved.wav"])
+        assert again() == [1, 0, 1, 0, 0]
         assert len(sameone.index(folder)["unreadable"]) == 2
+    assert hits(voices.ann) == ["calls/copy.wav", "moved.wav"]
     shutil.copy(voices.bea, call)
     (folder / "calls/copy.wav").unlink()
     assert (again(), hits(voices.ann), hits(voices.bea_later)) == ([0, 1, 0, 1, 1], [], ["moved.wav"])

@@ -286,6 +286,7 @@ def test_the_page_manages_people_and_plays_hits_from_their_moment(page, server, 
     looked_at(page, "search")
     page.click("nav >> text=People")
     page.click("#list button")
+    page.wait_for_selector("dialog[open]")
     assert page.inner_text("#question").startswith(f"Forget {NAME}?")
     page.click("dialog .danger")
     page.wait_for_selector("#list:has-text('Nobody yet')")

@@ -169,7 +169,7 @@ class Part:
         header, arrays = read_archive(path, "part", content=content)
         try:
             return cls.build(decode(header["tree"], arrays))
-        except (KeyError, TypeError, AttributeError, InputError) as error:
+        except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
             raise InputError(f"{path}: cannot be loaded: {error}") from error
 
 

@@ -44,11 +44,9 @@ def progress_bar() -> Iterator["Progress"]:
         quarters: dict[str, int] = {}
 
         def log(stage: str, done: int, total: int) -> None:
-            if not total:
-                remark(stage)
-            elif total >= 100 and quarters.get(stage) != (quarter := 4 * done // total):
+            if not 0 < total < 100 and quarters.get(stage) != (quarter := total and 4 * done // total):
                 quarters[stage] = quarter
-                remark(f"{stage}: {done:,} of {total:,}")
+                remark(f"{stage}: {done:,} of {total:,}" if total else stage)
 
         yield log
         return

@@ -10,6 +10,7 @@ from sameone.media.stream import BLOCK, Unreadable
 
 _END, _BLOCK_SIZE, _BIT_SHIFT, _LPC, _ZEROS = 4, 5, 6, 7, 8
 _LARGEST_BLOCK = 65_535
+_MOST_PACKED = 4096  # samples a byte: ten times what pure silence gives in the usual blocks
 _HISTORY = 64  # also the limit on the LPC order and on the memory of means
 _CURSOR, _SIZE, _SHIFT = range(3)  # the decoder's state between calls
 
@@ -136,7 +137,8 @@ def decode_shorten(content: bytes, channels: int, declared: int, mu_law: bool) -
         out = np.zeros((channels, BLOCK + _LARGEST_BLOCK), np.int32)
         shifts = np.zeros(out.shape, np.int8)
         while count >= BLOCK and (count := _decode(data, state, history, means, out, shifts)):
-            total += count
+            if (total := total + count) * channels > _MOST_PACKED * len(content) + BLOCK:
+                raise ValueError
             values, shifted_by = out[:, :count], shifts[:, :count]
             yield _mu_law_codes(values, shifted_by) if mu_law else values << shifted_by
     except EOFError:

@@ -64,7 +64,9 @@ class Guard:
     def _is_authorised(self, request: Request) -> bool:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         expected, steps = self._settings.token, request.scope["path"].split("/")
-        if scheme.lower() != "bearer" and steps[1:2] == ["media"] and len(steps) > 2:
+        if scheme.lower() != "bearer":
+            if steps[1:2] != ["media"] or len(steps) < 3:
+                return False
             given = request.query_params.get("ticket", "")
             until = given.partition("-")[0]
             if not (until.isascii() and until.isdecimal() and len(until) < 12 and int(until) > time.time()):

@@ -22,7 +22,7 @@ _VALUES = {"gender": ("female", "male"), "band": ("narrow", "wide", "both")}
 class Selection(System):
     """A trial's gender is its enrollment's. Its band is `both` if its sides differ, and that copy trains on both."""
 
-    by: Annotated[tuple[Literal["gender", "band"], ...], Field(min_length=1)] = ("gender",)
+    by: Annotated[tuple[Literal["gender", "band"], ...], Field(min_length=1, max_length=2)] = ("gender",)
     system: System
     systems_: list[System] = learned()
 
