@@ -142,22 +142,22 @@ class Part:
     def fingerprint(self) -> str:
         """A digest of the settings and of everything learned."""
         arrays: dict[str, Array] = {}
-        digest = hashlib.sha256(json.dumps(encode(self, arrays), sort_keys=True).encode())
-        for array in arrays.values():
-            digest.update(array.tobytes())
-        return digest.hexdigest()[:16]
+        return _digest(encode(self, arrays), arrays)
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        arrays: dict[str, Array] = {}
+        tree = encode(self, arrays)
+        return {"tree": tree, "seal": _seal(tree, arrays)}, arrays
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        arrays: dict[str, Array] = {}
-        write_archive(Path(path), "part", {"tree": encode(self, arrays)}, arrays)
+        write_archive(Path(path), "part", *self._stored())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         return cls._read(Path(path))
 
     def to_bytes(self) -> bytes:
-        arrays: dict[str, Array] = {}
-        dump_archive(file := io.BytesIO(), "part", {"tree": encode(self, arrays)}, arrays)
+        dump_archive(file := io.BytesIO(), "part", *self._stored())
         return file.getvalue()
 
     @classmethod
@@ -168,6 +168,8 @@ class Part:
     def _read(cls, path: Path, content: bytes | None = None) -> Self:
         header, arrays = read_archive(path, "part", content=content)
         try:
+            if "seal" in header and header["seal"] != _seal(header["tree"], arrays):
+                raise InputError("it was altered after it was saved")
             return cls.build(decode(header["tree"], arrays))
         except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
             raise InputError(f"{path}: cannot be loaded: {error}") from error
@@ -175,6 +177,18 @@ class Part:
 
 class NotFitted(InputError, AttributeError):
     """Also an `AttributeError`, so that `hasattr` can ask whether a part is fitted."""
+
+
+def _digest(tree: Any, arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256(json.dumps(tree, sort_keys=True).encode())
+    for array in arrays.values():
+        digest.update(array.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _seal(tree: Any, arrays: dict[str, Array]) -> str:
+    """Altered numbers would give wrong LLRs with no error."""
+    return _digest([tree, {name: (each.dtype.str, each.shape) for name, each in arrays.items()}], arrays)
 
 
 def part_name(kind: type) -> str:

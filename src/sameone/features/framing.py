@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from sameone.arrays import Array, Floats
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -10,6 +14,11 @@ class Framing:
     deviation: tuple[float, ...] = (127.5,) * 3
     bgr: bool = False
     aligned: bool = True  # by five points, or else the detector's box as it is
+
+    def scaled(self, pixels: Array) -> Floats:
+        """RGB pixels as the network takes them, with the colours before the rows."""
+        values = (pixels[..., :: -1 if self.bgr else 1] - np.array(self.mean)) / self.deviation
+        return np.ascontiguousarray(np.moveaxis(values, -1, -3), np.float32)
 
 
 _RAW = (0.0,) * 3, (1.0,) * 3

@@ -16,6 +16,7 @@ from sameone.corpus.segments import path_digest
 from sameone.errors import InputError, unknown_name
 from sameone.features.framing import Framing
 from sameone.features.spectral import FrontEnd
+from sameone.media.recording import Recording
 from sameone.models import compiling, networks, probes
 from sameone.models.catalogue import CATALOGUE
 from sameone.nets.base import Design
@@ -46,6 +47,12 @@ class Model:
 
     @classmethod
     def open(cls, folder: Path) -> "Model":
+        """Each request looks its model up several times, so a card is read again only if it has changed."""
+        return cls._read(folder, str(Recording.of(folder / CARD).stamp()))
+
+    @classmethod
+    @lru_cache(maxsize=64)
+    def _read(cls, folder: Path, stamp: str) -> "Model":
         card, arrays = read_archive(folder / CARD, "model")
         prior = (arrays["prior_mean"], arrays["prior_log_precision"]) if "prior_mean" in arrays else None
         tail = networks.Tail(Layer(arrays["weight"].astype(np.float32), arrays["bias"]), prior) if arrays else None

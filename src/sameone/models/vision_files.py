@@ -55,13 +55,20 @@ def loaded(path: Path, network: "nn.Module | None" = None) -> "nn.Module":
 
 
 def write_onnx(network: "nn.Module", framing: Framing, target: Path) -> None:
+    side, axes = framing.size or 32, {0: "pictures"} | ({} if framing.size else {2: "height", 3: "width"})
+    export_onnx(network, (2, 3, side, side), "pixels", axes, target)
+
+
+def export_onnx(network: "nn.Module", shape: tuple[int, ...], name: str, axes: dict[int, str], target: Path) -> None:
+    """`axes` are those of the input that may vary."""
     import torch
 
-    side, axes = framing.size or 32, {"pixels": {0: "pictures"} | ({} if framing.size else {2: "height", 3: "width"})}
     try:
         with warnings.catch_warnings(action="ignore"):
-            example = (torch.zeros(2, 3, side, side),)
-            torch.onnx.export(network.eval(), example, target, input_names=["pixels"], dynamic_axes=axes, dynamo=False)
+            example = (torch.zeros(shape),)
+            torch.onnx.export(
+                network.eval(), example, target, input_names=[name], dynamic_axes={name: axes}, dynamo=False
+            )
     except RuntimeError as error:
         raise InputError(f"the network cannot be written as ONNX: {str(error).splitlines()[0]}") from error
 
@@ -119,8 +126,8 @@ def convert(path: Path, front_end: str, checkpoint: bool, target: Path) -> Frami
 
 def _engines_agree(path: Path, framing: Framing) -> bool:
     pixels = probes.faces(framing.size or 96)[: 2 if framing.size else 1]
-    session, scaled = onnx_session(path), (pixels[..., :: -1 if framing.bgr else 1] - framing.mean) / framing.deviation
-    expected = session.run(None, {session.get_inputs()[0].name: scaled.transpose(0, 3, 1, 2).astype(np.float32)})
+    session = onnx_session(path)
+    expected = session.run(None, {session.get_inputs()[0].name: framing.scaled(pixels)})
     found = vision.runner(vision.compile_graph(path, framing, "float32", 0))(pixels).to_tuple()
     return all(
         len(ours) == len(pixels) and np.linalg.norm(ours - theirs) <= 0.05 * np.linalg.norm(theirs) + 1e-4

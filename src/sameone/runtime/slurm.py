@@ -67,7 +67,7 @@ class Profile(Table):
         with (
             TemporaryDirectory(prefix=".sameone-", dir=cache_folder()) as keys,
             SLURMCluster(
-                security=self.tls or None, shared_temp_directory=keys, scheduler_options=options, **self.job_settings()
+                security=_security(Path(keys)) if self.tls else None, scheduler_options=options, **self.job_settings()
             ) as cluster,
         ):
             # Dask would only log a refusal, and wait for ever.
@@ -78,3 +78,15 @@ class Profile(Table):
                 raise InputError(f"Slurm refuses the profile's jobs: {' '.join(trial.stderr.split())}")
             cluster.adapt(minimum_jobs=0, maximum_jobs=self.jobs, wait_count=_IDLE_SECONDS, target_duration="1s")
             yield cluster
+
+
+def _security(folder: Path) -> Any:
+    """New keys, in files that the jobs can read and that end with the run."""
+    from distributed import Security
+
+    made, files = Security.temporary().get_tls_config_for_role("worker"), dict[str, str]()
+    for kind in ("ca_file", "cert", "key"):
+        (folder / kind).write_text(made[kind])
+        roles = [""] if kind == "ca_file" else ["client_", "scheduler_", "worker_"]
+        files |= {f"tls_{role}{kind}": str(folder / kind) for role in roles}
+    return Security(require_encryption=True, **files)

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import sys
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -81,4 +82,7 @@ def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
         if math.prod(shape) * max(1, kind.itemsize) > member.file_size:
             raise ValueError(f"{member.filename} is shorter than its header says")
         file.seek(0)
-        return npy.read_array(file)
+        values = npy.read_array(file)
+    if kind.kind == "U" and np.frombuffer(values.tobytes(), f"{kind.str[0]}u4").max(initial=0) > sys.maxunicode:
+        raise ValueError(f"{member.filename} is not Unicode text")
+    return values

@@ -1,9 +1,9 @@
 """Makes a batch of augmented crops from recordings, which are decoded as they are needed."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import soxr
@@ -19,6 +19,8 @@ from sameone.features.synthesis import RATE, rms
 from sameone.media.sound import Sound
 from sameone.training.config import Augment
 from sameone.voice.listening import LEVEL, Listener, telephone_band
+
+Read = TypeVar("Read")
 
 _CACHE_BYTES = 1 << 30  # in each process: nine hours of speech
 _MOST_SAMPLES = 600 * RATE  # of speech from one recording
@@ -88,6 +90,16 @@ class Order:
     speeds: Indices  # for each crop, which of the speeds
     sounds: dict[str, Sequence[Sound]] = field(default_factory=dict)  # recorded noise, music, babble and rooms
 
+    def usable(self, read: Callable[[Segment], Read]) -> tuple[list[tuple[Read, int]], dict[str, str]]:
+        """The first `size` that can be read, each with its speaker; and why others could not be."""
+        usable, skipped = list[tuple[Read, int]](), {}
+        for segment, speaker in zip(self.segments, self.speakers.tolist(), strict=True):
+            try:
+                usable += [(read(segment), speaker)] if len(usable) < self.size else []
+            except MediaError as error:
+                skipped[segment.id] = error.cause
+        return usable, skipped
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -102,14 +114,7 @@ class Cropper:
     augment: Augment
 
     def __call__(self, order: Order) -> Batch:
-        usable: list[tuple[Speech, int]] = []
-        skipped = {}
-        for segment, speaker in zip(order.segments, order.speakers.tolist(), strict=True):
-            if len(usable) < order.size:
-                if (speech := speech_of(self.listener, segment)).fault:
-                    skipped[segment.id] = speech.fault
-                else:
-                    usable.append((speech, speaker))
+        usable, skipped = order.usable(self._speech)
         rng, crops, labels = np.random.default_rng(order.seed), [], []
         for (speech, speaker), speed in zip(usable * order.size, order.speeds.tolist(), strict=False):
             others = [each.samples for each, other in usable if other != speaker]
@@ -119,6 +124,11 @@ class Cropper:
             crops.append(self._features(samples, order.frames, rng))
             labels.append(speaker * len(self.augment.speeds) + speed)  # another speed is another voice
         return Batch(np.array(crops, np.float32), np.array(labels, np.int64), skipped)
+
+    def _speech(self, segment: Segment) -> Speech:
+        if (speech := speech_of(self.listener, segment)).fault:
+            raise MediaError(segment.sound.name, speech.fault)
+        return speech
 
     def _sound(
         self, speech: Speech, speed: float, count: int, order: Order, others: Sequence[Array], rng: Generator

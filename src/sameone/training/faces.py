@@ -1,7 +1,7 @@
 """What the training loop needs for faces: the network to start from, and batches of aligned, augmented cuts."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -98,12 +98,8 @@ def _chips(framing: Framing, segment: Segment) -> Array:
     return np.stack(found)
 
 
-def _scaled(framing: Framing, chip: Array) -> Floats:
-    return np.ascontiguousarray(((chip - np.array(framing.mean)) / framing.deviation).transpose(2, 0, 1), np.float32)
-
-
 def example(framing: Framing, segment: Segment) -> Floats:
-    return _scaled(framing, _chips(framing, segment)[0])
+    return framing.scaled(_chips(framing, segment)[0])
 
 
 @dataclass(frozen=True)
@@ -112,15 +108,9 @@ class FaceCropper:
     augment: Augment
 
     def __call__(self, order: Order) -> Batch:
-        usable: list[tuple[Array, int]] = []
-        skipped = {}
-        for segment, person in zip(order.segments, order.speakers.tolist(), strict=True):
-            try:
-                usable += [(_chips(self.framing, segment), person)] if len(usable) < order.size else []
-            except MediaError as error:
-                skipped[segment.id] = error.cause
+        usable, skipped = order.usable(partial(_chips, self.framing))
         rng, chosen = np.random.default_rng(order.seed), (usable * order.size)[: order.size]
-        inputs = [_scaled(self.framing, self._augmented(chips[rng.integers(len(chips))], rng)) for chips, _ in chosen]
+        inputs = [self.framing.scaled(self._augmented(chips[rng.integers(len(chips))], rng)) for chips, _ in chosen]
         return Batch(np.array(inputs, np.float32), np.array([person for _, person in chosen], np.int64), skipped)
 
     def _augmented(self, chip: Array, rng: Generator) -> Array:

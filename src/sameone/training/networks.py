@@ -7,7 +7,6 @@ import inspect
 import io
 import sys
 import tempfile
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -135,14 +134,8 @@ def own_network(name: str, settings: dict[str, Any], shape: tuple[int, ...]) -> 
 
 
 def _as_onnx(network: nn.Module, bands: int, folder: Path) -> Path:
-    path, axes = folder / store.ONNX, {"features": {1: "frames"}}
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            example = (torch.zeros(1, 345, bands),)
-            torch.onnx.export(network.eval(), example, path, input_names=["features"], dynamic_axes=axes, dynamo=False)
-    except RuntimeError as error:
-        raise InputError(f"the network cannot be written as ONNX: {str(error).splitlines()[0]}") from error
-    return path
+    vision_files.export_onnx(network, (1, 345, bands), "features", {1: "frames"}, folder / store.ONNX)
+    return folder / store.ONNX
 
 
 def export(network: nn.Module, front_end: FrontEnd | Framing, folder: Path) -> None:

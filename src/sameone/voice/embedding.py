@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -51,10 +52,13 @@ def _embed_groups(network: Network, groups: Sequence[Sequence[Floats]]) -> list[
     return np.split(network.embed(clips), np.cumsum([len(group) for group in groups])[:-1]) if clips else []
 
 
+def _windows(stretch: Stretch) -> list[Floats]:
+    rows = stretch.clip()
+    return [rows[at : at + clustering.WINDOW] for at in clustering.window_starts(len(rows))]
+
+
 def window_vectors(network: Network, stretches: Sequence[Stretch]) -> list[Floats]:
-    centred = (stretch.clip() for stretch in stretches)
-    groups = [[rows[at : at + clustering.WINDOW] for at in clustering.window_starts(len(rows))] for rows in centred]
-    return [unit_rows(vectors) for vectors in _embed_groups(network, groups)]
+    return [unit_rows(vectors) for vectors in _embed_groups(network, [*map(_windows, stretches)])]
 
 
 def _heard(stretch: Stretch, rows: Indices | slice, clips: Floats) -> Heard:
@@ -74,29 +78,27 @@ def hear(
     With `only_voices`, the whole of a stretch that has several is their mean, and is not embedded itself.
     """
     split_up = [index for index, wanted in enumerate(split) if wanted]
-    windows = dict(zip(split_up, window_vectors(network, [stretches[index] for index in split_up]), strict=True))
+    early = [index for index, wanted in enumerate(split) if not (wanted and only_voices)]
+    # In one call, so that a pair of short files fills one pack.
+    first = _embed_groups(
+        network,
+        [_windows(stretches[index]) for index in split_up] + [_in_clips(stretches[index].clip()) for index in early],
+    )
+    wholes = dict(zip(early, first[len(split_up) :], strict=True))
     voices: list[tuple[int, Indices, Floats]] = []  # the stretch, the voice's rows in it, and its windows
-    for index, vectors in windows.items():
+    for index, vectors in zip(split_up, map(unit_rows, first), strict=False):
         labels = clustering.cluster(vectors, np.ones(len(vectors)), threshold)
         owners = clustering.frame_voices(vectors, labels, stretches[index].frames)
         voices += [(index, np.flatnonzero(owners == label), vectors[labels == label]) for label in np.unique(owners)]
-    partial = [(index, rows) for index, rows, _ in voices if len(rows) < len(stretches[index].frames)]
-    spared = {index for index, _ in partial} if only_voices else set()
-    wholes = [index for index in range(len(stretches)) if index not in spared]
-    wanted = [stretches[index].clip() for index in wholes] + [stretches[index].clip(rows) for index, rows in partial]
-    groups = _embed_groups(network, [_in_clips(features) for features in wanted])
-    clips, embedded = dict(zip(wholes, groups, strict=False)), iter(groups[len(wholes) :])
-    for (index, rows), vectors in zip(partial, groups[len(wholes) :], strict=True):
-        if index in spared:
-            clips[index] = clips.get(index, 0) + vectors.mean(axis=0, keepdims=True) * len(rows) / len(
-                stretches[index].frames
-            )
-    results = [(_heard(stretch, slice(None), clips[index]), list[Heard]()) for index, stretch in enumerate(stretches)]
-    for index, rows, vectors in voices:
-        whole, found = results[index]
-        voice = _heard(stretches[index], rows, next(embedded)) if len(rows) < len(stretches[index].frames) else whole
-        found.append(replace(voice, windows=vectors.mean(axis=0), window_count=len(vectors)))
-    return results
+    needed = [index not in wholes or len(rows) < len(stretches[index].frames) for index, rows, _ in voices]
+    clips = [_in_clips(stretches[index].clip(rows)) for index, rows, _ in compress(voices, needed)]
+    embedded, found = iter(_embed_groups(network, clips)), [list[Heard]() for _ in stretches]
+    for (index, rows, vectors), own in zip(voices, needed, strict=True):
+        voice = _heard(stretches[index], rows, next(embedded) if own else wholes[index])
+        found[index].append(replace(voice, windows=vectors.mean(axis=0), window_count=len(vectors)))
+    for index in set(split_up) - wholes.keys():
+        wholes[index] = Heard.total(found[index]).vector[None].astype(np.float32)
+    return [(_heard(stretch, slice(None), wholes[index]), found[index]) for index, stretch in enumerate(stretches)]
 
 
 def joined_voices(parts: Sequence[Heard], threshold: float) -> list[Heard]:

@@ -76,14 +76,15 @@ def fuse(
         Weights(weights=tuple(weights)) if weights else Logistic(prior=prior),
     )
     tracks = [track for track in TRACKS if all((run / f"{track}.tsv").is_file() for run in runs)]
-    if len(runs) < len(paths):  # a score file holds one track
-        tracks = [read_trials(next(path for path in paths if path not in runs), "scores").track or "audio"]
+    files = {path: read_trials(path, "scores") for path in paths if path not in runs}
+    if files:  # a score file holds one track
+        tracks = [next(iter(files.values())).track or "audio"]
     if not tracks:
         raise InputError("the runs have no track in common")
     tests, dev_lists, missing = {}, dict[Track, ScoredList](), dict.fromkeys(map(str, paths), 0)
     for track in tracks:
         given = (dev_key, key, protocol) if track == tracks[0] else (None, None, None)
-        tests[track], dev_list, lacking = _fused(track, paths, dev, fuser, *given)
+        tests[track], dev_list, lacking = _fused(track, paths, files, dev, fuser, *given)
         dev_lists |= {track: dev_list} if dev_list else {}
         missing = {name: count + more for (name, count), more in zip(missing.items(), lacking, strict=True)}
     return write_output(output, Submission(tests, dev_lists), {"missing_scores": missing})
@@ -97,6 +98,7 @@ def _stored_protocol(run: Path, track: Track) -> str:
 def _fused(
     track: Track,
     paths: Sequence[Path],
+    files: dict[Path, TrialTable],
     dev: Sequence[Place],
     fuser: Calibrator,
     dev_key: Place | None,
@@ -106,7 +108,7 @@ def _fused(
     """The scores, dev's cross-validated ones, and how many trials each input lacks."""
     ours, file = [path.is_dir() for path in paths], f"{track}.tsv"
     runs, supplied = [path for path in paths if path.is_dir()], iter(dev)
-    tables = [read_trials(path / file if path.is_dir() else path, "scores") for path in paths]
+    tables = [files.get(path) or read_trials(path / file, "scores") for path in paths]
     dev_paths = [path / DEV / file if path.is_dir() else Path(next(supplied, "")) for path in paths]
     dev_table = _given_or_stored(dev_key, runs, f"{DEV}/{KEYS}/{file}")
     has_dev = dev_table is not None and all(path.is_file() for path in dev_paths)
