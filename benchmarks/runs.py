@@ -13,6 +13,7 @@ import polars as pl
 import resources
 from accuracy import package
 from common import CORES, SAMEONE, WORK, install, install_faces, peak_gigabytes, peer, timed
+from faces import opencv_files
 from helpers import wait_until
 from voices import onnx_file
 
@@ -44,7 +45,7 @@ def cold():
 def whole_run():
     install()
     install_faces()
-    weights = onnx_file(), resources.weights(resources.YUNET), resources.weights(resources.SFACE)
+    weights = onnx_file(), *opencv_files()
     cold()
     ours, glue = timed(*arguments()), timed(*peer("glue.py"), *weights, package(), CORES)
     print(f"cold: {ours:.0f} s, the glue {glue:.0f} s: {glue / ours:.2f}x")
@@ -188,7 +189,12 @@ def papers():
     sameone.add_models([resources.weights(f"{stage}net.pt") for stage in "pro"])
     cold()
     for name in (each["name"] for each in sameone.recipes() if each["paper"]):
-        seconds = timed(*arguments(name, name), "--small", "--voice-model", "campplus", "--face-model", "sface")
+        words = arguments(name, name)
+        if name == "uzh-fixed":  # the Superset alone, which keeps the fixed condition
+            del words[5:7]
+        if name == "veridas-sre21":
+            words += ["--train", f"{resources.shared('data/faces/segments.tsv')}::split=train"]
+        seconds = timed(*words, "--small", "--voice-model", "campplus", "--face-model", "sface")
         print(f"{name}: {seconds:.0f} s, after those above")
         for folder in (WORK / name, WORK / name / "alternate"):
             for track, summary in json.loads((folder / "metrics.json").read_text()).items() if folder.exists() else ():

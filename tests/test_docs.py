@@ -121,4 +121,6 @@ def test_a_walk_through_runs_as_it_is_written(name, desk):
         text=True,
     )
     assert done.returncode == 0, done.stderr[-2000:]
-    assert ("is a valid submission" if name == "lab.md" else "same") in done.stdout
+    assert {"lab.md": "is a valid submission", "service.md": "likely if this is one person"}.get(
+        name, "same"
+    ) in done.stdout

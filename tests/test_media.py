@@ -225,3 +225,29 @@ def test_codecs_change_the_samples_but_keep_the_speech(codec):
     heard = through_codec(narrow, codec, TELEPHONE_CODECS[codec][2][0])
     assert np.abs(heard - narrow).max() > 1e-3
     assert np.corrcoef(*(x.reshape(-1, 800).std(axis=1) for x in (narrow, heard)))[0, 1] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "subtype"), [("a.ul", "ULAW"), ("A.ALAW", "ALAW"), ("a.sln", "PCM_16"), ("a.gsm", "GSM610")]
+)
+def test_an_exchanges_file_without_a_header_is_known_by_its_name(tmp_path, name, subtype):
+    narrow = soxr.resample(VOICE, 16_000, 8000)
+    soundfile.write(tmp_path / name, narrow, 8000, subtype, format="RAW")
+    expected, _ = soundfile.read(tmp_path / name, samplerate=8000, channels=1, subtype=subtype, format="RAW")
+    np.testing.assert_allclose(load(tmp_path / name, 8000), expected, atol=1e-4)
+    with pytest.raises(MediaError, match="no header to give its rate"):
+        load((tmp_path / name).rename(tmp_path / "a.raw"))
+    soundfile.write(tmp_path / name, VOICE, 16_000, format="WAV")
+    np.testing.assert_allclose(load(tmp_path / name), VOICE, atol=1e-4)
+
+
+def test_a_big_endian_wav(tmp_path):
+    soundfile.write(tmp_path / "a.wav", VOICE, 16_000, endian="BIG")
+    np.testing.assert_allclose(load(tmp_path / "a.wav"), VOICE, atol=1e-4)
+
+
+def test_the_pauses_in_a_phones_amr_keep_their_length(tmp_path):
+    speech, comfort_noise, nothing = b"\x3c" + bytes(range(31)), b"\x44" + bytes(5), b"\x7c"
+    (tmp_path / "a.amr").write_bytes(b"#!AMR\n" + speech * 20 + (comfort_noise + nothing * 7) * 5 + speech * 20)
+    heard = load(tmp_path / "a.amr", 8000).reshape(80, 160)
+    assert heard.any(axis=1).tolist() == [True] * 20 + [False] * 40 + [True] * 20

@@ -29,7 +29,11 @@ def test_a_model_folder_a_calibration_a_system_and_embeddings(stored):
     assert stored["model"] == llr(KNOWN, QUESTIONED, voice_model="tiny")
     assert all(stored[name] == llr(KNOWN, QUESTIONED, system=name) for name in ("calibration", "system"))
     then, now = sameone.embed("embeddings.npz"), sameone.embed(SAMPLES, voice_model="tiny", precision="float32")
-    assert (then.model, then.ids.tolist(), then.columns.keys()) == (now.model, now.ids.tolist(), now.columns.keys())
+    assert (then.model, then.ids.tolist(), then.columns.keys()) == (
+        now.model,
+        now.ids.tolist(),
+        now.columns.keys() - {"mixed"},
+    )
     np.testing.assert_allclose(then.vectors, now.vectors, atol=0.01 * np.abs(now.vectors).max())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from sameone.arrays import Floats
 from sameone.errors import InputError
 from sameone.media.contents import Modality
-from sameone.media.recording import Command
+from sameone.media.recording import Command, resolved
 from sameone.media.sound import Sound
 
 Spans = tuple[tuple[float, float], ...]
@@ -49,7 +49,7 @@ def stamps_digest(segments: Sequence[Segment]) -> str:
 
 
 def path_digest(path: str) -> str:
-    return hashlib.blake2b(os.fsencode(os.path.abspath(path)), digest_size=8).hexdigest()
+    return hashlib.blake2b(os.fsencode(resolved(path)), digest_size=8).hexdigest()
 
 
 def parse_channel(text: str | int) -> int:

@@ -36,7 +36,7 @@ def modalities(recording: Recording) -> set[Modality]:
             return {"voice" if isinstance(recording.content, tuple) else "face"}
         if (kind := kind_of(file)) != "container":
             return {"face" if kind == "photo" else "voice"}
-        with demuxing.opened(file, recording.faults) as container:
+        with demuxing.opened(file, recording.name, recording.faults) as container:
             if (container.file.duration or 0) > 1.2e6 * recording.longest:  # microseconds, with room for a guess
                 raise Unreadable(too_long(recording.longest))
             tracks: dict[Modality, object] = {"voice": container.sound, "face": container.video}

@@ -1,22 +1,39 @@
 """Opens everyday audio and video files through FFmpeg's libraries, and notices those that are cut off."""
 
 import io
+import os
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, BinaryIO
 
 import av
+import numpy as np
 
 from sameone.media.stream import Unreadable
 
 # Formats that hold their own data. Playlists and scripts, which name other files and hosts, are left out.
 _OPTIONS = {
-    "format_whitelist": "wav,w64,aiff,au,caf,flac,mp3,ogg,mov,matroska,avi,asf,aac,ac3,eac3,amr,wv,ape,flv,mpeg,mpegts",
+    "format_whitelist": "wav,w64,aiff,au,caf,flac,mp3,ogg,mov,matroska,avi,asf,aac,loas,ac3,eac3,dts,amr,wv,ape,tta,"
+    "flv,mpeg,mpegts,mxf,dv,h264,hevc,dhav",
     "protocol_whitelist": "none",
 }
-_NOT_MEDIA = "not a sound, picture or video file, or one that is cut off or damaged"
+_NOT_MEDIA = "not a sound, picture or video file in a known format, or one that is cut off or damaged"
+# Telephone exchanges write these without a header, so only the name can say what they are: a format and a rate.
+_HEADERLESS = {
+    **dict.fromkeys((".ul", ".ulaw", ".mulaw", ".pcmu"), ("mulaw", 8000)),
+    **dict.fromkeys((".al", ".alaw", ".pcma"), ("alaw", 8000)),
+    ".sln": ("s16le", 8000),
+    ".sln16": ("s16le", 16_000),
+    ".gsm": ("gsm", 8000),
+    ".g722": ("g722", 0),
+    ".g729": ("g729", 0),
+}
+_UNSTATED = dict.fromkeys((".raw", ".pcm", ".vox"), "it has no header to give its rate and coding; convert it to WAV")
+_OWN_HEADERS = (b"RIFF", b"RIFX", b"RF64", b"OggS", b"fLaC", b".snd", b"FORM")
 _UNKNOWN_SIZE = 0x7FFF0000  # a recorder that writes to a pipe puts a size above this in the header
 
 
@@ -24,6 +41,7 @@ _UNKNOWN_SIZE = 0x7FFF0000  # a recorder that writes to a pipe puts a size above
 class Container:
     file: Any
     faults: set[str]
+    big_endian: bool = False  # a RIFX file, whose samples FFmpeg can take the wrong way round
 
     @property
     def sound(self) -> Any:
@@ -64,12 +82,21 @@ class Container:
             if found < 0.99 * declared - 0.25:
                 self.broken(f"it is cut off: {found:.1f} of {declared:.1f} seconds")
 
+    def _decoder(self, usual: Any) -> Callable[[Any], list[Any]]:
+        if usual.name.startswith("amr"):
+            return partial(_amr, usual)
+        if not (self.big_endian and re.fullmatch(r"pcm_[sf]\d+le", usual.name)):
+            return usual.decode
+        decoder: Any = av.CodecContext.create(f"{usual.name[:-2]}be", "r")
+        decoder.sample_rate, decoder.layout = usual.sample_rate, usual.layout
+        return decoder.decode
+
     def decoded(self, track: Any, packets: Iterator[Any]) -> Iterator[Any]:
         if track.codec_context is None:
             raise Unreadable(
                 f"its {'sound' if track.type == 'audio' else 'video'} is in a coding that cannot be decoded"
             )
-        count, damaged, decode = 0, 0, track.codec_context.decode
+        count, damaged, decode = 0, 0, self._decoder(track.codec_context)
         try:
             for count, packet in enumerate(packets, 1):  # noqa: B007
                 try:
@@ -83,16 +110,31 @@ class Container:
             self.broken(f"it is damaged: {damaged:,} of {count:,} packets cannot be decoded")
 
 
+def _amr(decoder: Any, packet: Any) -> list[Any]:
+    """Phones write a pause as comfort-noise frames or none, which FFmpeg refuses. They become silence."""
+    if packet is None or bytes(packet)[0] >> 3 & 15 < (8 if decoder.name == "amrnb" else 9):  # a mode of speech
+        return decoder.decode(packet)
+    count = round((packet.duration * packet.time_base if packet.duration else 0.02) * decoder.sample_rate)
+    frame = av.AudioFrame.from_ndarray(np.zeros((1, min(count, decoder.sample_rate)), np.float32), "fltp", "mono")
+    frame.sample_rate = decoder.sample_rate
+    return [frame]
+
+
 @contextmanager
-def opened(file: BinaryIO, faults: set[str]) -> Iterator[Container]:
+def opened(file: BinaryIO, name: str, faults: set[str]) -> Iterator[Container]:
     cut = _cut(file)
     file.seek(0)
+    head, suffix, kind, options = file.read(4), os.path.splitext(name)[1].lower(), None, _OPTIONS
+    if suffix in _HEADERLESS and head not in _OWN_HEADERS:
+        kind, rate = _HEADERLESS[suffix]
+        options = _OPTIONS | {"format_whitelist": kind} | ({"sample_rate": str(rate)} if rate else {})
+    file.seek(0)
     try:
-        source = av.open(file, "r", container_options=_OPTIONS, metadata_errors="replace")
+        source = av.open(file, "r", kind, container_options=options, metadata_errors="replace")
     except (av.FFmpegError, OSError) as error:
-        raise Unreadable(cut or _NOT_MEDIA) from error
+        raise Unreadable(cut or _UNSTATED.get(suffix, _NOT_MEDIA)) from error
     with source:
-        container = Container(source, faults)
+        container = Container(source, faults, head == b"RIFX")
         if container.sound is None and container.video is None:
             raise Unreadable(cut or _NOT_MEDIA)
         if cut:

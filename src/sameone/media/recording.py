@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import BinaryIO, Self
 
 import numpy as np
@@ -110,7 +111,7 @@ class Recording:
             with suppress(OSError, ValueError):
                 if stat.S_ISREG((found := os.stat(path)).st_mode):
                     facts.append((found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino))
-        return content, self.window, facts
+        return resolved(content) if isinstance(content, str) else content, self.window, facts
 
     @contextmanager
     def reading(self) -> Iterator[BinaryIO | None]:
@@ -128,6 +129,17 @@ class Recording:
             raise MediaError(self.name, str(error)) from error
         except OSError as error:
             raise MediaError(self.name, (error.strerror or str(error)).lower()) from error
+
+
+@lru_cache(maxsize=1024)
+def _resolved_folder(folder: str) -> str:
+    return os.path.realpath(folder)
+
+
+def resolved(path: str) -> str:
+    """One name for a file, through whichever linked folder it is reached."""
+    folder, name = os.path.split(os.path.abspath(path))
+    return os.path.join(_resolved_folder(folder), name)
 
 
 def _open(content: str | bytes | Command) -> BinaryIO:

@@ -38,7 +38,7 @@ class Sight(Recording):
             elif kind == "photo":
                 yield _photo(file)
             else:
-                with demuxing.opened(file, self.faults) as container:
+                with demuxing.opened(file, self.name, self.faults) as container:
                     if container.video is None:
                         raise Unreadable(NO_PICTURES)
                     yield from (

@@ -61,7 +61,7 @@ class Sound(Recording):
             elif kind == "sphere":
                 yield decode_sphere(file)
             else:
-                with demuxing.opened(file, self.faults) as container:
+                with demuxing.opened(file, self.name, self.faults) as container:
                     yield decode_container(container)
 
 

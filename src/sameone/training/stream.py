@@ -14,6 +14,7 @@ from sameone.corpus.listing import read_folder
 from sameone.corpus.segments import Segment
 from sameone.errors import InputError, examples
 from sameone.media.sound import Sound
+from sameone.runtime.work import ONE_THREAD
 from sameone.training.config import Stage
 from sameone.training.crops import Batch, Order
 
@@ -106,9 +107,7 @@ def filled(make: Callable[[Order], Batch], orders: Iterable[Order], workers: int
         return
     from joblib.externals.loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(
-        workers, initializer=_allow_growth, env=dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    )
+    pool = ProcessPoolExecutor(workers, initializer=_allow_growth, env=ONE_THREAD)
     pending: deque[Any] = deque()
     try:
         for order in orders:
