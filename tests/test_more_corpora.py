@@ -134,7 +134,7 @@ def test_sre19s_enrollment_is_the_marked_speech_and_the_boxed_face(sface, face_r
             "docs/dev/sre19_av_dev_trials.tsv": table("modelid segmentid side", [("m", "t", "a")]),
             "docs/dev/sre19_av_dev_enrollment.tsv": table("modelid segmentid side", [("m", "e", "a")]),
             "docs/dev/sre19_av_dev_enrollment_diarization.tsv": table(
-                "segmentid speaker_type start end", [("e", "target", 0.5, 1), ("e", "target", 2, 3)]
+                "end start kind segmentid", [(1, 0.5, "target", "e"), (3, 2, "target", "e")]
             ),
             "docs/dev/sre19_av_dev_enrollment_boundingbox.tsv": table(
                 "segmentid speaker_type face_frame_sec bounding_box", [("e", "target", 0.6, "575,70,675,190")]
@@ -235,6 +235,7 @@ def test_a_command_in_wav_scp_runs_only_when_allowed(recording, tmp_path, line):
         ({"wav.scp": "a call.sph\na call.sph\n"}, "line 2 repeats its key"),
         ({"wav.scp": "a call.sph\n", "segments": "u b 0 1\n"}, "u needs a recording"),
         ({"wav.scp": "a call.sph\n", "segments": "u a 2 1\n"}, "a later end"),
+        ({"wav.scp": "a call.sph\n", "segments": "\n"}, "segments: the file is empty"),
         ({"wav.scp": "a call.sph\n", "utt2spk": "b s\n"}, "1 utterances have no audio"),
     ],
 )

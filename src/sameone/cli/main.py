@@ -49,6 +49,7 @@ def _path(argument: str) -> str:
 def main() -> None:
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # or Python would spend a tenth of a second sifting them on its way out
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a name that the terminal cannot show
     try:
         app([_path(argument) for argument in sys.argv[1:]], prog_name="sameone")
     except SameoneError as error:

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from sameone.corpus.editions import Edition, child, tables_under
-from sameone.corpus.listing import labels_of
+from sameone.corpus.listing import first_column, labels_of
 from sameone.corpus.segments import Box, Spans, checked_spans
 from sameone.corpus.tables import numbers, read_table, require
 from sameone.errors import InputError
@@ -31,11 +31,14 @@ def _spans(path: Path, starts: pl.Series, ends: pl.Series) -> Spans:
         raise InputError(f"{path}: {error}") from None
 
 
-def _four_columns(path: Path) -> pl.DataFrame:
-    if (table := read_table(path, _COLUMNS)).width < 4:
-        raise InputError(f"{path}: needs the segment in its first column, and values in its third and fourth")
-    require(path, table, *(table.columns[at] for at in (0, 2, 3)))
-    return table
+def _annotated(path: Path, *names: str) -> pl.DataFrame:
+    """The segment and two values: by these names or, since those are unconfirmed, from the third and fourth columns."""
+    table = read_table(path, (*_COLUMNS, *names))
+    if table.is_empty() or (table.width < 4 and not set(names) <= set(table.columns)):
+        raise InputError(f"{path}: needs rows with segmentid, {' and '.join(names)}")
+    values = names if set(names) <= set(table.columns) else table.columns[2:4]
+    require(path, table, segment := first_column(table, _COLUMNS[:2]) or table.columns[0], *values)
+    return table.select(segment, *values)
 
 
 def read_marks(edition: Edition, segments: Sequence[str]) -> dict[str, Spans]:
@@ -46,10 +49,9 @@ def read_marks(edition: Edition, segments: Sequence[str]) -> dict[str, Spans]:
             require(path, table := read_table(path, ("start", "end")), "start", "end")
             marks[name] = _spans(path, table["start"], table["end"])
     if path := edition.document("enrollment_diarization"):
-        table = _four_columns(path)
-        times = ("start", "end") if {"start", "end"} <= set(table.columns) else table.columns[2:4]
+        table = _annotated(path, "start", "end")
         for (name,), rows in table.group_by(table.columns[0]):
-            marks[stem(str(name))] = _spans(path, *(rows[column] for column in times))
+            marks[stem(str(name))] = _spans(path, rows[:, 1], rows[:, 2])
     return marks
 
 
@@ -57,11 +59,12 @@ def read_boxes(edition: Edition) -> dict[str, tuple[Box, ...]]:
     """By stem. SRE19 gives a time and `left,top,right,bottom` for each enrolled face."""
     boxes: dict[str, tuple[Box, ...]] = defaultdict(tuple)
     if path := edition.document("enrollment_boundingbox"):
-        for name, _, time, corners, *_ in _four_columns(path).rows():
+        for name, time, corners in _annotated(path, "face_frame_sec", "bounding_box").rows():
             try:
                 left, top, right, bottom = map(float, corners.split(","))
-                boxes[stem(name)] += ((float(time), left, top, right, bottom),)
-                checked_spans([(max(left, 0), right), (max(top, 0), bottom)])
+                moment = float(time.replace(",", "."))
+                checked_spans([(moment, moment + 1), (max(left, 0), right), (max(top, 0), bottom)])
+                boxes[stem(name)] += ((moment, left, top, right, bottom),)
             except ValueError:
                 raise InputError(f"{path}: {name} needs a time in seconds, and left,top,right,bottom") from None
     return dict(boxes)

@@ -27,6 +27,8 @@ def _keyed(folder: Path, name: str) -> dict[str, str]:
             if len(cells) < 2 or cells[0] in values:
                 raise InputError(f"{path}: line {number} {'has only a key' if len(cells) < 2 else 'repeats its key'}")
             values[cells[0]] = cells[1].strip()
+    if path and not values:
+        raise InputError(f"{path}: the file is empty")
     return values
 
 
@@ -56,8 +58,6 @@ def _excerpt(name: str, text: str, recordings: dict[str, Segment]) -> Segment:
 def read_directory(folder: Path, commands: bool = False) -> list[Segment]:
     bases = [Path.cwd(), folder, *folder.absolute().parents[:2]]
     recordings = {name: _source(name, text, bases, commands) for name, text in _keyed(folder, "wav.scp").items()}
-    if not recordings:
-        raise InputError(f"{folder}: its wav.scp is empty")
     files = [content for each in recordings.values() if isinstance(content := each.sound.content, str)]
     check_present([path for path in files if not os.path.isfile(path)], len(recordings), folder / "wav.scp", "missing")
     segments = []

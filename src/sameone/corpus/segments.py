@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -54,7 +55,7 @@ def path_digest(path: str) -> str:
 
 def parse_channel(text: str | int) -> int:
     """A channel's number from 1, given as a number, as NIST's A or B, or as left or right."""
-    name = str(text).strip().lower()
+    name = re.sub(r"[.,]0+$", "", str(text).strip().lower())
     number = {"a": 1, "b": 2, "left": 1, "right": 2}.get(name) or (int(name) if name.isdecimal() else 0)
     if number < 1:
         raise InputError(f"'{text}' is not a channel; give 1, 2, ..., A or B, or left or right")

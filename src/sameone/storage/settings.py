@@ -32,7 +32,10 @@ class Table(BaseModel):
         except ValidationError as error:
             fault = error.errors()[0]
             where = ".".join(str(step + 1 if isinstance(step, int) else step) for step in fault["loc"])
-            cause = fault.get("ctx", {}).get("error") or f"{fault['msg'].lower()}, not {fault['input']!r}"
+            cause = (
+                fault.get("ctx", {}).get("error")
+                or f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r}"
+            )
             raise InputError(f"{where}: {cause}" if where else str(cause)) from None
 
 

@@ -10,7 +10,8 @@ from sameone.backend.transforms import unit_rows
 
 WINDOW = 150  # frames
 _LONG = 3000  # frames; beyond this a missed change of speaker costs little, so windows need not overlap
-_ONE_VOICE = 0.8  # a cosine between two groups' mean directions that two people do not reach
+# The cosine between two groups' mean directions at which they are one voice. A telephone makes strangers alike.
+_ONE_VOICE, _ONE_NARROW_VOICE = 0.7, 0.85
 _STEP = 10  # frames between the places where the speaker may change
 _CHANGE, _CHANGE_AT_PAUSE = 30, 5  # what that costs, in frames times cosine
 _SHORT_PAUSE = 0.4  # seconds
@@ -42,7 +43,7 @@ def merges(means: Floats, sizes: Floats) -> list[tuple[float, int, int]]:
     return steps
 
 
-def cluster(means: Floats, sizes: Floats, threshold: float) -> Indices:
+def cluster(means: Floats, sizes: Floats, threshold: float, narrow: bool) -> Indices:
     """A voice's number for each group of windows.
 
     Laughs and coughs make small, outlying groups, more of them the longer the recording. So a voice with under four
@@ -57,7 +58,7 @@ def cluster(means: Floats, sizes: Floats, threshold: float) -> Indices:
         labels = np.unique(labels, return_inverse=True)[1]
         directions = _directions(means, sizes, labels)
         cosines = np.triu(directions @ directions.T, 1)
-        if cosines.max() < _ONE_VOICE:
+        if cosines.max() < (_ONE_NARROW_VOICE if narrow else _ONE_VOICE):
             return labels
         kept, absorbed = divmod(int(cosines.argmax()), len(cosines))
         labels[labels == absorbed] = kept

@@ -87,7 +87,7 @@ def hear(
     wholes = dict(zip(early, first[len(split_up) :], strict=True))
     voices: list[tuple[int, Indices, Floats]] = []  # the stretch, the voice's rows in it, and its windows
     for index, vectors in zip(split_up, map(unit_rows, first), strict=False):
-        labels = clustering.cluster(vectors, np.ones(len(vectors)), threshold)
+        labels = clustering.cluster(vectors, np.ones(len(vectors)), threshold, stretches[index].narrow)
         owners = clustering.frame_voices(vectors, labels, stretches[index].frames)
         voices += [(index, np.flatnonzero(owners == label), vectors[labels == label]) for label in np.unique(owners)]
     needed = [index not in wholes or len(rows) < len(stretches[index].frames) for index, rows, _ in voices]
@@ -107,5 +107,5 @@ def joined_voices(parts: Sequence[Heard], threshold: float) -> list[Heard]:
         return []
     parts = sorted(parts, key=lambda part: part.start)
     means, counts = np.stack([part.windows for part in parts]), np.array([part.window_count for part in parts])
-    labels = clustering.cluster(means, counts, threshold)
+    labels = clustering.cluster(means, counts, threshold, any(part.narrow for part in parts))
     return [Heard.total([parts[i] for i in np.flatnonzero(labels == label)]) for label in range(labels.max() + 1)]
