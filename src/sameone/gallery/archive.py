@@ -5,8 +5,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from sameone.arrays import Array
 from sameone.corpus.appearances import Appearances
@@ -85,25 +84,32 @@ def fetched(database: sqlite3.Connection, ids: Sequence[int], model: str) -> App
     return restored(database.execute(query, (json.dumps(list(ids)),)).fetchall(), model)
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """Where an appearance is."""
 
+    id: int
     path: str
     stamp: str
-    conditions: dict[str, Any]
-    spans: list[list[float]]
     thumbnail: bytes | None
+    spans: list[list[float]]
+    start: float
+    end: float
+    time: float | None  # of a face's best view
+    channel: int | None
+    speaker: int | None
+    face: int | None
 
 
-def places(database: sqlite3.Connection, appearance: int) -> list[Place]:
-    """One for each copy of its file."""
+def places(database: sqlite3.Connection, ids: Sequence[int]) -> list[Place]:
+    """One for each copy of each appearance's file."""
+    facts = ", ".join(f"'$.{name}'" for name in ("start", "end", "time", "channel", "speaker", "face"))
     rows = database.execute(
-        "SELECT path, stamp, conditions, spans, thumbnail FROM appearances JOIN files USING (content) "
-        "WHERE id = ? ORDER BY path",
-        (appearance,),
-    )
+        f"SELECT id, path, stamp, thumbnail, '[' || spans || ',' || json_extract(conditions, {facts}) || ']' FROM "
+        "appearances JOIN files USING (content) WHERE id IN (SELECT value FROM json_each(?)) ORDER BY path",
+        (json.dumps(list(ids)),),
+    ).fetchall()
+    parsed = json.loads(f"[{','.join(row[4] for row in rows)}]")
     return [
-        Place(os.fsdecode(path), stamp, json.loads(facts), json.loads(spans), picture)
-        for path, stamp, facts, spans, picture in rows
+        Place(number, os.fsdecode(path), stamp, thumbnail, spans, *measures)
+        for (number, path, stamp, thumbnail, _), (spans, measures) in zip(rows, parsed, strict=True)
     ]

@@ -6,7 +6,7 @@ the LLR that its score would get under the most favourable conditions in the arc
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 
@@ -21,7 +21,7 @@ from sameone.gallery.rows import restored
 from sameone.media.contents import Modality
 from sameone.system.pipeline import Pipeline
 
-_STEPS = 128  # of the scores at which the ceiling is worked out
+_STEPS = 64  # of the scores at which the ceiling is worked out
 _ROUNDING = 1e-3  # of an LLR, between the blocks' arithmetic and the system's own
 _MOST_CORNERS = 256
 _IDS, _MATRIX = " ids", " matrix"
@@ -72,7 +72,7 @@ def pack(database: sqlite3.Connection, system: Pipeline, modality: Modality) -> 
             database.execute("INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?)", (number, modality, *block))
 
 
-def blocks(database: sqlite3.Connection, system: Pipeline, modality: Modality) -> Iterator[Block]:
+def _blocks(database: sqlite3.Connection, system: Pipeline, modality: Modality) -> Iterator[Block]:
     stored = database.execute("SELECT number, rowid, layout FROM blocks WHERE modality = ?", (modality,))
     places = {number: rest for number, *rest in stored}
     for number in _numbers(database):
@@ -85,28 +85,25 @@ def blocks(database: sqlite3.Connection, system: Pipeline, modality: Modality) -
             yield block
 
 
-def _corners(blocks: Sequence[Block]) -> dict[str, Array] | None:
+def _corners(columns: Mapping[str, Array]) -> dict[str, Array] | None:
     """Every combination of each measure's least and greatest, and each label's values."""
-    choices = {}
-    for name in blocks[0].keys() - {_IDS, _MATRIX}:
-        if blocks[0][name].ndim > 1:
-            return None
-        if blocks[0][name].dtype.kind == "U":
-            choices[name] = np.unique(np.concatenate([_distinct(block[name]) for block in blocks]))
-        else:
-            ends = np.array([(block[name].min(), block[name].max()) for block in blocks])
-            choices[name] = np.unique([ends.min(), ends.max()])
-    if np.prod([len(each) for each in choices.values()]) > _MOST_CORNERS or any(
-        each.dtype.kind == "f" and np.isnan(each).any() for each in choices.values()
-    ):
+    choices = {
+        name: _distinct(values) if values.dtype.kind == "U" else np.unique([values.min(), values.max()])
+        for name, values in columns.items()
+    }
+    unknown = any(each.dtype.kind == "f" and np.isnan(each).any() for each in choices.values())
+    if unknown or np.prod([len(each) for each in choices.values()]) > _MOST_CORNERS:
         return None
     return dict(zip(choices, map(np.array, zip(*product(*choices.values()), strict=True)), strict=True))
 
 
 def _distinct(labels: Array) -> Array:
-    """Quicker than sorting, since there are only one or two."""
-    rest = labels[labels != labels[0]]
-    return labels[:1] if not len(rest) else np.append(labels[:1], rest[:1] if (rest == rest[0]).all() else rest)
+    """Quicker than sorting, since there are only a few."""
+    found, left = [], np.ones(len(labels), bool)
+    while left.any():
+        found.append(labels[left.argmax()])
+        left &= labels != found[-1]
+    return np.array(found)
 
 
 @dataclass(frozen=True)
@@ -114,53 +111,51 @@ class Shelf:
     """One modality's appearances, in memory."""
 
     system: Pipeline
-    matrices: list[Floats]
-    blocks: list[Block]
+    matrix: Floats
+    ids: Indices
+    columns: dict[str, Array]
     corners: dict[str, Array] | None  # None if the calibrator gives no ceiling
 
     @classmethod
-    def of(cls, system: Pipeline, blocks: list[Block]) -> "Shelf":
-        bounded = blocks and system.calibrator and system.calibrator.conditions() is not None
-        return cls(system, [block[_MATRIX] for block in blocks], blocks, _corners(blocks) if bounded else None)
+    def read(cls, database: sqlite3.Connection, system: Pipeline, modality: Modality) -> "Shelf":
+        """Into one matrix, whose large pages cost far less to fill than each block's own small ones."""
+        matrix, rest, count = np.zeros((0, 0), np.float32), list[Block](), 0
+        for block in _blocks(database, system, modality):
+            rows = block.pop(_MATRIX)
+            if not rest:  # the rows that stay unused take no memory
+                matrix = np.empty((BLOCK * len(_numbers(database)), rows.shape[1]), rows.dtype)
+            matrix[count : (count := count + len(rows))] = rows
+            rest.append({name: values.copy() for name, values in block.items()})
+        if not rest:
+            return cls(system, matrix, np.zeros(0, int), {}, None)
+        columns = {name: np.concatenate([each[name] for each in rest]) for name in rest[0]}
+        ids, bounded = columns.pop(_IDS), system.calibrator and system.calibrator.conditions() is not None
+        return cls(system, matrix[:count], ids, columns, _corners(columns) if bounded else None)
 
     def __len__(self) -> int:
-        return sum(map(len, self.matrices))
-
-    def _taken(self, rows: Indices) -> Block:
-        """`rows` ascend."""
-        starts = np.cumsum([0, *map(len, self.matrices)])
-        shares = np.split(rows, np.searchsorted(rows, starts[1:-1]))
-        used = [
-            (block, share - start)
-            for block, share, start in zip(self.blocks, shares, starts, strict=False)
-            if len(share)
-        ]
-        names = self.blocks[0].keys() - {_MATRIX}
-        return {
-            name: np.concatenate([self.blocks[0][name][:0], *(block[name][share] for block, share in used)])
-            for name in names
-        }
+        return len(self.ids)
 
     def best(self, samples: Appearances, count: int, least: float) -> list[int]:
         """The ids among which are the `count` best appearances with an LLR of `least` or more."""
         calibrator, (model, enrolled) = self.system.calibrator, self.system.enrolled(samples)
-        if not self.blocks or not calibrator:
+        if not len(self) or not calibrator:
             return []
-        scores = np.concatenate([self.system.scorer.search(model, matrix) for matrix in self.matrices])
+        scores = self.system.scorer.search(model, self.matrix)
         floors = _Floors(calibrator, enrolled, self.corners, scores)
 
-        def ranked(rows: Indices) -> tuple[Block, Floats]:
-            taken = self._taken(rows)
-            return taken, _llrs(calibrator, enrolled, scores[rows], Side(taken, np.arange(len(rows))))
+        def llrs_of(rows: Indices) -> Floats:
+            taken = {name: values[rows] for name, values in self.columns.items()}
+            return _llrs(calibrator, enrolled, scores[rows], Side(taken, np.arange(len(rows))))
 
         rows = np.flatnonzero(scores >= floors.under(least))
         if len(rows) > 4 * count:  # the best scores' LLRs raise the floor for the rest
-            llrs = ranked(np.sort(rows[np.argpartition(scores[rows], -2 * count)[-2 * count :]]))[1]
-            least = max(least, float(np.sort(llrs)[-count]))
+            least = max(
+                least, float(np.sort(llrs_of(rows[np.argpartition(scores[rows], -2 * count)[-2 * count :]]))[-count])
+            )
             rows = rows[scores[rows] >= floors.under(least)]
-        taken, llrs = ranked(rows)
-        least = max(least, float(np.sort(llrs)[-count])) if len(llrs) > count else least
-        return taken[_IDS][llrs >= least - _ROUNDING].tolist()
+        llrs = llrs_of(rows)
+        least = max(least, float(np.partition(llrs, -count)[-count])) if len(llrs) > count else least
+        return self.ids[rows[llrs >= least - _ROUNDING]].tolist()
 
 
 def _llrs(calibrator: Calibrator, enrolled: Mapping[str, Array], scores: Floats, tests: Side) -> Floats:

@@ -116,7 +116,7 @@ def create_app(settings: Settings) -> FastAPI:
         """Up to five minutes of WAV, from the hit's moment or from `start`."""
         place = await worked(media.place_of, settings, appearance)
         return Response(
-            await worked(media.sound, place, place.conditions["start"] if start is None else start),
+            await worked(media.sound, place, place.start if start is None else start),
             media_type="audio/wav",
         )
 

@@ -19,7 +19,7 @@ _RATE, _LONGEST_EXCERPT, _LARGEST_SIDE = 16_000, 300, 1280
 def place_of(settings: Settings, appearance: int) -> archive.Place:
     """Only a file that is as it was indexed, so that nothing put in its place is served."""
     with database.opened(database.gallery_path(settings.gallery)) as connection:
-        places = archive.places(connection, appearance)
+        places = archive.places(connection, [appearance])
     if not places:
         raise HTTPException(404, "the index has no such appearance")
     for place in places:
@@ -33,15 +33,13 @@ def sound(place: archive.Place, start: float) -> bytes:
     samples = replace(Sound.of(place.path), window=(start, start + _LONGEST_EXCERPT)).read(_RATE)
     with wave.open(file := io.BytesIO(), "wb") as out:
         out.setparams((1, 2, _RATE, 0, "NONE", ""))
-        out.writeframes(
-            (np.clip(samples[place.conditions.get("channel", 1) - 1], -1, 1) * 32767).astype("<i2").tobytes()
-        )
+        out.writeframes((np.clip(samples[(place.channel or 1) - 1], -1, 1) * 32767).astype("<i2").tobytes())
     return file.getvalue()
 
 
 def picture(place: archive.Place) -> bytes:
     """The photo, or the frame with the best view of the face."""
-    time = place.conditions.get("time", place.conditions["start"])
+    time = place.time or place.start
     if not (frame := next(Sight.of(place.path).frames(0, [(max(0, time - 0.01), time + 5)]), None)):
         raise HTTPException(404, "it has no picture there")
     frame.image.thumbnail((_LARGEST_SIDE,) * 2)

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from sameone.arrays import Floats
 from sameone.errors import InputError
 from sameone.system.base import System
 from sameone.workflows.answer import Answer, times
@@ -28,11 +30,11 @@ def check_thresholds(same: float, different: float, top: int = 1) -> tuple[float
     return same, different
 
 
-def chance_rate(system: System, llr: float) -> float:
+def chance_rate(system: System, llr: float | Floats) -> Any:
     """The share of strangers who reach an LLR: as in the reference, or as in other populations if that is more."""
     steps, _, strangers = getattr(system, "tippett_", ([0], [0], [0]))
-    measured = float(np.interp(llr, steps, strangers)) / max(1, strangers[0])
-    return min(1.0, max(measured, _CHANCE_SHARE * math.exp(-max(llr, -50))))
+    measured = np.interp(llr, steps, strangers) / max(1, strangers[0])
+    return np.maximum(measured, _CHANCE_SHARE * np.exp(-np.maximum(llr, math.log(_CHANCE_SHARE))))
 
 
 def decided(

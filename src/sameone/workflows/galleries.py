@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -38,6 +39,11 @@ def _searchable(system: System, modality: Modality) -> Pipeline:
     return system
 
 
+@lru_cache(maxsize=4)
+def _fingerprint(tracks: tuple[tuple[Track, System], ...]) -> str:
+    return ByTrack.of(dict(tracks)).fingerprint()
+
+
 @dataclass
 class Gallery:
     path: Path
@@ -53,6 +59,10 @@ class Gallery:
     @property
     def whole(self) -> System:
         return ByTrack.of(self.tracks)
+
+    @property
+    def fingerprint(self) -> str:
+        return _fingerprint(tuple(self.tracks.items()))
 
     def usable(self, wanted: Collection[Modality], notes: list[str]) -> dict[Modality, Pipeline]:
         """The systems for these modalities. One that has none is left out with a note, unless it is the only one."""

@@ -97,7 +97,7 @@ def _ranked(
     complete = np.array([each.everyone_usable for each in usable])
     matches = []
     for row in order.tolist():
-        chance, own = len(known) * chance_rate(system, llrs[row]), parts[:, row]
+        chance, own = len(known) * float(chance_rate(system, llrs[row])), parts[:, row]
         decision: Decision = "inconclusive"
         if not (np.nanmax(own) >= OPPOSED and np.nanmin(own) <= -OPPOSED):
             if llrs[row] >= thresholds[0] and chance <= _MOST_CHANCE_HITS * math.exp(min(DECISIVE - thresholds[0], 50)):
@@ -171,7 +171,7 @@ def identify(
             everyone = opened.remembered("people", "everyone", lambda: _Everyone.of(opened))
         if not everyone.names:
             return Identification("different", None, None, [], 0, "", ("the gallery holds nobody",))
-        blank = Identification("inconclusive", None, None, [], 0, opened.whole.fingerprint())
+        blank = Identification("inconclusive", None, None, [], 0, opened.fingerprint)
         if not (shared := held & everyone.samples.keys()):
             return replace(blank, reason=f"there is nothing in common to compare: nobody is enrolled by {min(held)}")
         work = Work(jobs, precision, device=device, memo={})

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,29 +75,17 @@ def _hits(
     trials = Trials([samples.ids.tolist()], found.ids, np.zeros(len(found), int), np.arange(len(found)))
     joined = Appearances.join([samples, found])
     outcome = system.score({system.extractor.fingerprint(): joined.with_columns(mixed=np.zeros(len(joined)))}, trials)
-    for row in np.lexsort((-outcome.raw, -outcome.values))[:count].tolist():
-        llr, number = float(outcome.values[row]), int(found.ids[row])
+    best = np.lexsort((-outcome.raw, -outcome.values))[:count]
+    best = best[outcome.values[best] >= least]
+    llrs, ids = outcome.values[best], found.ids[best].astype(int).tolist()
+    figures = np.column_stack([llrs, outcome.raw[best], len(shelf) * chance_rate(system, llrs)]).tolist()
+    weighed = dict(zip(ids, figures, strict=True))
+    for place in archive.places(gallery.database, ids):
+        llr, score, chance = weighed[place.id]
         decision: Decision = "same" if llr >= thresholds[0] else "different" if llr <= thresholds[1] else "inconclusive"
-        for place in archive.places(gallery.database, number) if llr >= least else ():
-            which = [place.conditions.get(name) or None for name in ("channel", "speaker", "face")]
-            start, end = (round(place.conditions[name], 2) for name in ("start", "end"))
-            chance = len(shelf) * chance_rate(system, llr)
-            yield Hit(
-                number,
-                place.path,
-                modality,
-                which[0],
-                which[1],
-                which[2],
-                start,
-                end,
-                place.spans,
-                llr,
-                decision,
-                float(outcome.raw[row]),
-                chance,
-                place.thumbnail,
-            )
+        which = place.id, place.path, modality, place.channel, place.speaker or None, place.face
+        when = round(place.start, 2), round(place.end, 2), place.spans
+        yield Hit(*which, *when, llr, decision, score, chance, place.thumbnail)
 
 
 def search_for(
@@ -111,22 +100,19 @@ def search_for(
     with database.reading(gallery.database):
         for modality, found in samples.items():
             system = gallery.systems[modality]
-
-            def read(modality: Modality = modality) -> ranking.Shelf:
-                system = gallery.systems[modality]
-                return ranking.Shelf.of(system, list(ranking.blocks(gallery.database, system, modality)))
-
-            shelf = gallery.remembered("archive", modality, read)
+            shelf = gallery.remembered(
+                "archive", modality, partial(ranking.Shelf.read, gallery.database, system, modality)
+            )
             hits += _hits(gallery, modality, found, shelf, top + 1, least, thresholds)
             searched[modality] = len(shelf)
-            chance += len(shelf) * chance_rate(system, thresholds[0])
+            chance += len(shelf) * float(chance_rate(system, thresholds[0]))
     notes += [
         f"the archive holds no {modality}s; `sameone index` adds files"
         for modality, count in searched.items()
         if not count
     ]
     hits.sort(key=lambda hit: (-hit.llr, -hit.score))
-    return Search(hits[:top], len(hits) > top, searched, chance, gallery.whole.fingerprint(), tuple(notes))
+    return Search(hits[:top], len(hits) > top, searched, chance, gallery.fingerprint, tuple(notes))
 
 
 def samples_in(
