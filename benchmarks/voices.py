@@ -102,11 +102,23 @@ def older_cpu():
         "".join(f"{a['segmentid']} {b['segmentid']}\n" for a in rows[:100] for b in rows[100:])
     )
     llrs = []
-    for command in (older, SAMEONE):
-        timed(*command, "score", WORK / "models/campplus/system", "pairs.tsv", table, "-o", "older.txt")
+    for command, precision in ((SAMEONE, "float32"), (SAMEONE, "auto"), (older, "auto"), (older, "float32")):
+        timed(
+            *command,
+            "score",
+            WORK / "models/campplus/system",
+            "pairs.tsv",
+            table,
+            "-o",
+            "older.txt",
+            "--precision",
+            precision,
+        )
         llrs.append(np.loadtxt(WORK / "older.txt", usecols=2))
-    decisions, gaps = [np.sign(each) * (np.abs(each) >= np.log(100)) for each in llrs], np.abs(llrs[0] - llrs[1])
-    print(
-        f"{np.sum(decisions[0] != decisions[1])} of {len(gaps):,} decisions differ;",
-        f"LLRs by {gaps.mean():.3f} on average, and {gaps.max():.2f} at most",
-    )
+    exact, *others = (np.sign(each) * (np.abs(each) >= np.log(100)) for each in llrs)
+    for title, decisions, values in zip(("auto", "AVX2, auto", "AVX2, float32"), others, llrs[1:], strict=True):
+        changed = f"{np.sum(decisions != exact)} of {len(exact):,} decisions differ from float32's"
+        print(
+            f"{title}: {changed}, {np.sum(decisions * exact < 0)} reversed;",
+            f"LLRs by {np.abs(values - llrs[0]).mean():.3f}",
+        )

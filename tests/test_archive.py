@@ -1,6 +1,7 @@
 """Diarization, indexing and search."""
 
 import csv
+import errno
 import json
 import os
 import shutil
@@ -177,3 +178,15 @@ def test_search_is_exact_though_it_calibrates_few(voices, gallery, model):
 def test_a_recording_past_its_limit_is_refused():
     with pytest.raises(InputError, match="longer than the limit of 2 seconds"):
         Sound("long", (np.zeros(24_000), 8000), longest=2).read(8000)
+
+
+def test_a_file_that_the_disk_failed_to_give_is_tried_again(voices, tmp_path, monkeypatch):
+    def failing(*_):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    (tmp_path / "archive").mkdir()
+    shutil.copy(voices.ann, tmp_path / "archive")
+    with monkeypatch.context() as patch:
+        patch.setattr("sameone.media.demuxing._cut", failing)
+        assert len(sameone.index(tmp_path / "archive")["unreadable"]) == 1
+    assert (sameone.index(tmp_path / "archive")["voices"], sameone.index(tmp_path / "archive")["unreadable"]) == (1, {})

@@ -141,7 +141,13 @@ def test_after_a_kill_or_a_full_disk_two_runs_at_once_go_on_to_the_same_scores(l
 def test_a_trials_score_does_not_depend_on_the_other_trials(package, tmp_path):
     """With real speech, clustering of voices, adaptation and adaptive S-norm; and extracted anew, in other packs."""
     settings = ['audio.scorer={ part = "normaliser", scorer = "plda", top = 20 }']
-    options = {"dev": package / "dev", "train": package / "train.tsv", "tracks": "audio", "settings": settings}
+    options = {
+        "dev": package / "dev",
+        "train": package / "train.tsv",
+        "tracks": "audio",
+        "settings": settings,
+        "precision": "float32",
+    }
     sameone.run("default", package / "eval", tmp_path / "all", **options)
     few = shutil.copytree(package / "eval", tmp_path / "few", ignore=shutil.ignore_patterns("*trial_key*", "*.mp4"))
     header, *lines = (few / "docs/sre24_audio_eval_trials.tsv").read_text().splitlines()

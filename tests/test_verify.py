@@ -185,6 +185,7 @@ def test_an_embedding_does_not_depend_on_its_neighbours_the_jobs_or_the_interfac
     assert stored["ids"].tolist() == [row["segmentid"] for row in rows]
     assert str(stored["model"]).startswith("campplus@")
     assert (tmp_path / "all.npz").stat().st_mode & 0o077 == 0
+    np.testing.assert_array_equal(sameone.embed(table, jobs=1).vectors, stored["embeddings"])
     assert cosines(sameone.embed(few, jobs=1).vectors, stored["embeddings"][:40:-7]).min() > 0.9995
     exact = [sameone.embed(each, precision="float32").vectors for each in (few, rows[-1]["path"])]
     np.testing.assert_allclose(exact[0][0], exact[1][0], atol=1e-4)

@@ -6,7 +6,6 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,6 +22,8 @@ _LIBRARIES = ("av", "numpy", "onnxruntime", "openvino", "pillow", "polars", "sci
 
 @cache
 def versions() -> dict[str, str]:
+    from importlib import metadata  # slow to import
+
     return {name: each.version for name in _LIBRARIES for each in [*metadata.distributions(name=name)][:1]}
 
 

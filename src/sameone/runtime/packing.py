@@ -34,8 +34,9 @@ class Layout:
     rows: int = 24  # the most clips, or segments, in a pack
 
     def _cost(self, length: int) -> tuple[int, int]:
-        steps = -(-length // self.stride)
-        return steps * self.stride + self.gap, -(-steps // self.segment) if self.segment else 1
+        # bf16 products are summed in pairs, so a clip at an odd step would round differently from one at an even step.
+        steps, pair = -(-length // self.stride), 2 * self.stride
+        return -(-(steps * self.stride + self.gap) // pair) * pair, -(-steps // self.segment) if self.segment else 1
 
     def pack(self, lengths: Sequence[int]) -> list[list[Slot]]:
         """Fills one pack after another: the longest clip left, then the subset that comes closest to full."""
@@ -44,7 +45,7 @@ class Layout:
         packs = []
         while waiting:
             first, *others = waiting
-            room = self.frames + self.gap - costs[first][0]
+            room = max(0, self.frames + self.gap - costs[first][0])
             chosen = _closest_subset([costs[clip][0] for clip in others], room)
             slots, start, segments = [], 0, 0
             for clip in [first, *(others[index] for index in chosen)]:

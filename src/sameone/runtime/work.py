@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}  # for a worker process
 _LARGEST_SHARE = 150  # items that a worker takes at once: enough to fill its packs
-_SMALLEST_SHARE = 20
+_SMALLEST_SHARE = 25
 _PROCESSES_ON_A_GPU = 4  # each decodes for itself, and holds its own copy of the network
 _MOST_THREADS = 4
 _WORTH_A_PROCESS = 48  # items; fewer are done before a process could start
@@ -91,13 +91,12 @@ class Work:
         A large job runs in one-thread processes. A small one runs here, with a thread for each core. `heavy` says
         that even a few items are a large job.
         """
+        shares = _shares(items, 1 if heavy else _SMALLEST_SHARE)
         if self.cluster:
-            shares = list(_shares(items, self.cluster.cores, 1 if heavy else _SMALLEST_SHARE))
             yield from self.reported(stage, shares, self.cluster.map(partial(_on_one_thread, function), shares))
             return
         workers = max(1, min(self.cores, len(items) if heavy else len(items) // _WORTH_A_PROCESS))
         workers = workers if self.device == "cpu" else min(workers, _PROCESSES_ON_A_GPU)
-        shares = list(_shares(items, workers, 1 if heavy else _SMALLEST_SHARE))
         with threadpool_limits(1, "blas"):  # idle BLAS threads spin, and would take the engine's cores
             results = (
                 _in_processes(function, shares, workers)
@@ -114,7 +113,7 @@ class Work:
         if self.cluster or workers < 2 or (self.cores > workers and len(items) >= _WORTH_A_PROCESS):
             yield from replace(self, device="cpu").spread(stage, function, items, heavy=True)
             return
-        shares = list(_shares(items, workers, 1))
+        shares = _shares(items, 1)
         with threadpool_limits(1, "blas"):
             yield from self.reported(
                 stage, shares, _threads(workers).map(lambda share: function(share, self.cores // workers), shares)
@@ -168,11 +167,15 @@ def _threads(count: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count)
 
 
-def _shares(items: Sequence[Item], workers: int, smallest: int) -> Iterator[Sequence[Item]]:
-    """Shares shrink towards the end, so that the workers finish together."""
-    start = 0
-    while start < len(items):
-        fair = (len(items) - start) // (2 * workers) if workers > 1 else _LARGEST_SHARE
-        size = min(_LARGEST_SHARE, max(smallest, fair))
-        yield items[start : start + size]
-        start += size
+def _shares(items: Sequence[Item], smallest: int) -> list[Sequence[Item]]:
+    """Shares shrink towards the end, so that the workers finish together.
+
+    A vector's last bits can depend on its place in a pack. So shares are counted from the end, whatever the number of
+    workers: every way of running a job, and what is left of one that was stopped, then packs alike.
+    """
+    shares, end = [], len(items)
+    while end:
+        start = max(0, end - min(_LARGEST_SHARE, max(smallest, (len(items) - end) // 5)))
+        shares.append(items[start:end])
+        end = start
+    return shares[::-1]

@@ -1,5 +1,6 @@
 """Stores each voice and each face in a folder of media."""
 
+import errno
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -20,7 +21,14 @@ from sameone.workflows.choosing import SystemChoice
 from sameone.workflows.galleries import Gallery, open_gallery
 
 Waiting = Mapping[int, tuple[str, str]]  # each content's path and stamp
+_DISK_FAULTS = {os.strerror(number).lower() for number in errno.errorcode}
 _BYTES_A_CORE = 64 << 20  # of files in hand, which is the most work that a kill can lose
+
+
+def _is_settled(content: int, fault: object, waiting: Waiting) -> bool:
+    """A file that changed or went away meanwhile, or that the disk failed to give, is left for the next time."""
+    path, stamp = waiting[content]
+    return str(fault) not in _DISK_FAULTS and files.stamp(path) == stamp
 
 
 def _held(items: Sequence[tuple[int, str]], _: int) -> list[tuple[int, set[Modality] | str]]:
@@ -39,7 +47,7 @@ def _sort_out(gallery: Gallery, waiting: Waiting, work: Work) -> None:
     shares = list(Work(work.jobs).spread_in_threads("", _held, items))
     with database.writing(gallery.database, "archive"):
         for content, held in (each for share in shares for each in share):
-            if files.stamp(waiting[content][0]) == waiting[content][1]:
+            if _is_settled(content, held, waiting):
                 archive.mark(gallery.database, content, "header")
                 for modality in TRACK_OF.keys() - (() if isinstance(held, str) else held):
                     archive.mark(gallery.database, content, modality, *((held, True) if isinstance(held, str) else ()))
@@ -61,8 +69,7 @@ def _examine(gallery: Gallery, modality: Modality, waiting: Waiting, work: Work)
     for batch in _batches(waiting, work.cluster.cores if work.cluster else work.cores):
         for found in extractor.in_shares(batch, replace(work, progress=None, exhibits=True, only_searched=True)):
             contents = [int(name) for name in {*found.ids.tolist(), *found.empty, *found.unreadable}]
-            # A file that changed or went away meanwhile is left for the next time.
-            settled = [each for each in contents if files.stamp(waiting[each][0]) == waiting[each][1]]
+            settled = [each for each in contents if _is_settled(each, found.unreadable.get(str(each)), waiting)]
             with database.writing(gallery.database, "archive"):
                 gallery.pin([modality])
                 count += archive.add(gallery.database, found, modality, settled)
@@ -119,4 +126,7 @@ def index(
         changes = files.synchronise(opened.database, root, work, prune)
         facts = examine_files(opened, bounds, work)
         unreadable, partial = archive.faults(opened.database, bounds)
+        for modality in opened.systems:
+            left = archive.waiting(opened.database, modality, bounds).values()
+            unreadable |= {path: "it changed, or its disk failed, as it was read; index again" for path, _ in left}
     return asdict(changes) | facts | {"unreadable": unreadable | changes.unreadable, "partial": partial}

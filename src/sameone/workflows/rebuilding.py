@@ -15,6 +15,7 @@ from sameone.media.contents import Modality
 from sameone.media.sound import Sound
 from sameone.runtime.work import Precision, Progress, Work
 from sameone.storage.files import new_file
+from sameone.system.pipeline import Pipeline
 from sameone.workflows.choosing import SystemChoice
 from sameone.workflows.enrolling import examine
 from sameone.workflows.galleries import Gallery, open_gallery
@@ -37,6 +38,12 @@ def _again(source: people.Source, new: Gallery, alike: Sequence[Modality], work:
             given = Input(io.BytesIO(source.content) if source.content else Path(str(source.path)), **narrowing)
             samples |= examine(new, [given], work, [])[0].samples
     return replace(source, samples=samples)
+
+
+def _basis(system: Pipeline) -> object:
+    """Equal for systems that find the same vectors in a recording."""
+    settings = system.extractor.settings()
+    return system.model_.rpartition("@")[2], settings.get("vad"), settings.get("detector")
 
 
 def _copy_archive(old: Gallery, new: Gallery, alike: Sequence[Modality]) -> None:
@@ -75,11 +82,7 @@ def rebuild(
     ):
         for modality in old.systems.keys() - new.systems.keys():
             raise new.refusals[modality]
-        alike = [
-            name
-            for name, each in old.systems.items()
-            if each.model_.rpartition("@")[2] == new.systems[name].model_.rpartition("@")[2]
-        ]
+        alike = [name for name, each in old.systems.items() if _basis(each) == _basis(new.systems[name])]
         everyone = old.database.execute("SELECT id, name FROM people").fetchall()
         with database.writing(new.database, "people"):
             new.pin(old.systems)
