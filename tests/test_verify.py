@@ -107,7 +107,10 @@ def test_two_voices_in_one_channel_are_found_and_never_blended(voices):
     both = in_turn(voices.bea_later, voices.ann_later), RATE
     change = len(load(voices.bea_later)) / RATE
     answer = sameone.verify(voices.ann, both)
-    assert (answer.decision, answer.voice.test.speaker) == ("same", 2)
+    assert (answer.voice.voices_in_test, answer.voice.test.speaker) == (2, 2)
+    alone = sameone.verify(voices.ann, voices.ann_later)
+    assert alone.decision == "same"
+    assert answer.llr == pytest.approx(alone.llr - np.log(2), abs=0.2)  # either of two voices might have been hers
     assert answer.voice.test.start == pytest.approx(change, abs=1.2)
     with pytest.raises(InputError, match=r"::speaker=1 .* or ::speaker=2"):
         sameone.verify(both, voices.ann)
