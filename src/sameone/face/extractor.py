@@ -27,7 +27,7 @@ from sameone.runtime.work import Precision, Work
 from sameone.voice.base import NetworkExtractor, settled
 
 _NO_CHIP = np.zeros(0)
-_AT_ONCE = 8  # faces
+_AT_ONCE = 16  # faces
 _MOST_SEARCHED = 60  # frames of a reference video, for a face to degrade
 _DETECTORS = {"yunet": ("yunet",), "mtcnn": ("mtcnn-pnet", "mtcnn-rnet", "mtcnn-onet")}
 
@@ -45,10 +45,14 @@ class Finder:
         detectors = tuple(find_model(name, "detector") for name in _DETECTORS[detector])
         return cls(detectors, find_model("hopenet", "pose") if by_network else None)
 
-    def viewer(self, framing: Framing, threads: int) -> Viewer:
+    def viewer(self, framing: Framing, threads: int, precision: Precision = "float32") -> Viewer:
         networks = [vision.picture_network(model, threads=threads) for model in self.detectors]
         hopenet = vision.picture_network(self.hopenet, threads=threads) if self.hopenet else None
-        return Viewer(Mtcnn(*networks) if len(networks) > 1 else YuNet(*networks), framing, hopenet)
+        if len(networks) > 1:
+            return Viewer(Mtcnn(*networks), framing, hopenet)
+        return Viewer(
+            YuNet(networks[0], vision.picture_network(self.detectors[0], precision, threads)), framing, hopenet
+        )
 
 
 class FaceExtractor(NetworkExtractor):
@@ -122,7 +126,8 @@ def _extract(
     segments: Sequence[Segment],
     threads: int,
 ) -> Appearances:
-    viewer, network = finder.viewer(model.framing, threads), vision.picture_network(model, precision, threads)
+    viewer = finder.viewer(model.framing, threads, precision)
+    network = vision.picture_network(model, precision, threads)
 
     def embed(views: Sequence[View]) -> None:
         for start in range(0, len(views), _AT_ONCE):

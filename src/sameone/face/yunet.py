@@ -17,8 +17,9 @@ _LOOK_MARGIN = (_LOOK / _LOOK_ZOOM - TEMPLATE_SIDE) / 2 * (1 + 1j)
 
 
 class YuNet:
-    def __init__(self, network: PictureNetwork) -> None:
-        self._network = network
+    def __init__(self, network: PictureNetwork, rough: PictureNetwork | None = None) -> None:
+        """First sight only says where to look, so it can take a `rough` copy of the network, in bf16."""
+        self._network, self._rough = network, rough or network
 
     def __call__(self, image: Image.Image, photo: bool) -> Faces:
         scale = min(1, (_MOST_PIXELS["photo" if photo else "frame"] / image.width / image.height) ** 0.5)
@@ -40,11 +41,12 @@ class YuNet:
             scale = 1 / whole
         canvas = np.zeros((*(-(-(side + 2 * border) // 32) * 32 for side in image.size[::-1]), 3), np.uint8)
         canvas[border : border + image.height, border : border + image.width] = np.asarray(image)
-        return self.decoded(canvas, _CANDIDATE).moved(1 / scale, -border * (1 + 1j) / scale)
+        return self.decoded(canvas, _CANDIDATE, self._rough).moved(1 / scale, -border * (1 + 1j) / scale)
 
-    def decoded(self, pixels: Array, least: float) -> Faces:
+    def decoded(self, pixels: Array, least: float, network: PictureNetwork | None = None) -> Faces:
         """Before overlaps are removed. The sides of the picture must be multiples of 32."""
-        outputs = {name: value[0] for port, value in self._network(pixels[None]).items() for name in port.names}
+        by_port = (network or self._network)(pixels[None])
+        outputs = {name: value[0] for port, value in by_port.items() for name in port.names}
         found = []
         for stride in _STRIDES:
             scores = np.sqrt(outputs[f"cls_{stride}"][:, 0] * outputs[f"obj_{stride}"][:, 0])

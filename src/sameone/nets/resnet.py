@@ -24,13 +24,13 @@ def residual_block(
 ) -> Value:
     basic = [(width, 3, stride), (width, 3, (1, 1))]
     steps = [(width, 1, (1, 1)), (width, 3, stride), (width * _EXPANSION, 1, (1, 1))] if bottleneck else basic
-    y = x = net.masked(x)
+    y = x = x if bottleneck else net.masked(x)
     for number, (outputs, size, step) in enumerate(steps, 1):
         last = number == len(steps)
         # A block that starts close to the identity lets deep networks train.
         norm = Norm(f"{name}.bn{number}", start=0.3 if last else 1.0)
         y = net.conv(y, Conv(f"{name}.conv{number}", outputs, (size, size), step, norm=norm))
-        y = y if last else net.masked(net.relu(y))
+        y = y if last else net.relu(y)
     if gate:
         y = gate(net, y)
     if stride != (1, 1) or x.shape[1] != y.shape[1]:
