@@ -120,5 +120,7 @@ def _key(pattern: Flags) -> str:
 
 def _patterns(present: Flags) -> tuple[Flags, Indices]:
     """The distinct rows, and each row's number among them."""
+    if present.all():
+        return present[:1], np.zeros(len(present), int)
     _, first, codes = np.unique(present @ 2.0 ** np.arange(present.shape[1]), return_index=True, return_inverse=True)
     return present[first], codes

@@ -24,6 +24,7 @@ from sameone.system.pipeline import Pipeline
 _STEPS = 64  # of the scores at which the ceiling is worked out
 _ROUNDING = 1e-3  # of an LLR, between the blocks' arithmetic and the system's own
 _MOST_CORNERS = 256
+_FIRST, _SAMPLED = 15, 64  # scores taken first for each hit, as judged from one in so many
 _IDS, _MATRIX = " ids", " matrix"
 
 Block = dict[str, Array]  # ids, the matrix, and each condition that the calibrator reads
@@ -147,15 +148,19 @@ class Shelf:
             taken = {name: values[rows] for name, values in self.columns.items()}
             return _llrs(calibrator, enrolled, scores[rows], Side(taken, np.arange(len(rows))))
 
-        rows = np.flatnonzero(scores >= floors.under(least))
-        if len(rows) > 4 * count:  # the best scores' LLRs raise the floor for the rest
-            least = max(
-                least, float(np.sort(llrs_of(rows[np.argpartition(scores[rows], -2 * count)[-2 * count :]]))[-count])
-            )
-            rows = rows[scores[rows] >= floors.under(least)]
+        def raised(llrs: Floats) -> float:
+            return max(least, float(np.partition(llrs, -count)[-count])) if len(llrs) > count else least
+
+        # The best scores go first, since their LLRs raise the floor for the rest.
+        sample = scores[::_SAMPLED]
+        cut = np.quantile(sample, max(0, 1 - _FIRST * count / len(scores)), method="lower")
+        rows = np.flatnonzero(scores >= max(cut, floors.under(least)))
         llrs = llrs_of(rows)
-        least = max(least, float(np.partition(llrs, -count)[-count])) if len(llrs) > count else least
-        return self.ids[rows[llrs >= least - _ROUNDING]].tolist()
+        if (floor := floors.under(raised(llrs))) < cut:
+            rest = np.flatnonzero(scores >= floor)
+            rest = rest[scores[rest] < cut]
+            rows, llrs = np.append(rows, rest), np.append(llrs, llrs_of(rest))
+        return self.ids[rows[llrs >= raised(llrs) - _ROUNDING]].tolist()
 
 
 def _llrs(calibrator: Calibrator, enrolled: Mapping[str, Array], scores: Floats, tests: Side) -> Floats:
