@@ -73,8 +73,9 @@ class Run:
 
     def __post_init__(self) -> None:
         self._bf16 = _has_bf16(self.team.device) if self.config.precision == "auto" else self.config.precision == "bf16"
-        on_cpu = self.team.device.type == "cpu"
-        self._workers = self.team.cores // _CORES_A_WORKER if on_cpu else max(1, self.team.cores - 1)
+        cores = self.team.cores
+        on_cpu = min(cores - 1, max(1, cores // _CORES_A_WORKER))
+        self._workers = on_cpu if self.team.device.type == "cpu" else max(1, cores - 1)
 
     def train(self) -> nn.Module:
         network = self.start.network.to(self.team.device)
