@@ -16,7 +16,7 @@ from sameone.corpus.trials import read_trials
 from sameone.metrics.detection import cllr, log_losses
 from sameone.report.wording import figure_text
 from sameone.runtime.work import Work
-from sameone.workflows.systems import score_data
+from sameone.workflows.scoring import score_data
 
 CL_UZH = """
 [audio]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import conversations
 import numpy as np
+import psutil
 import pytest
 import resources
 import soundfile
@@ -24,6 +25,7 @@ from sameone import InputError
 from sameone.backend.transforms import unit_rows
 from sameone.gallery import database
 from sameone.media.sound import Sound
+from sameone.runtime.work import Work
 from sameone.voice import clustering
 from sameone.workflows.galleries import open_gallery
 
@@ -146,7 +148,7 @@ def test_an_index_that_is_killed_goes_on_where_it_was(gallery, tmp_path):
     (folder := tmp_path / "archive").mkdir()
     for row in resources.speech()[:450]:
         shutil.copy(row["path"], folder)
-    victim = subprocess.Popen([sys.executable, "-m", "sameone", "index", folder, "--voice-model", "builtin", "-j", "1"])
+    victim = subprocess.Popen([sys.executable, "-m", "sameone", "index", folder, "--voice-model", "builtin"])
 
     def stored():
         with database.opened(gallery) as connection:
@@ -155,8 +157,11 @@ def test_an_index_that_is_killed_goes_on_where_it_was(gallery, tmp_path):
             ).fetchone()[0]
 
     wait_until(lambda: gallery.exists() and stored())
+    workers = psutil.Process(victim.pid).children()
     victim.kill()
     victim.wait()
+    assert workers or Work().cores == 1
+    wait_until(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in workers))
     assert 0 < (before := stored()) < 450
     assert (sameone.index(folder)["decoded"], stored()) == (450 - before, 450)
     assert len(sameone.search(min(folder.iterdir()), least_llr=-99, top=9999).matches) >= 440

@@ -118,7 +118,8 @@ def test_posteriors_and_ivectors_match_kaldi(tmp_path):
     for row, cells in zip(theirs, printed.split("[")[1:], strict=True):
         pairs = np.array(cells.split("]")[0].split(), float)
         row[pairs[::2].astype(int)] = pairs[1::2]
-    np.testing.assert_allclose(mixture.posteriors(frames), theirs, atol=1e-4)
+    posteriors = [mixture.moments(frame[None])[0][:, 0] for frame in frames]
+    np.testing.assert_allclose(posteriors, theirs, atol=1e-4)
     kaldi(
         "ivector-extract",
         write_extractor(tmp_path / "ie", mixture, basis),

@@ -30,10 +30,10 @@ if TYPE_CHECKING:
     from sameone.workflows.installing import list_models as list_models
     from sameone.workflows.rebuilding import rebuild as rebuild
     from sameone.workflows.running import run as run
+    from sameone.workflows.scoring import score as score
     from sameone.workflows.searching import search as search
     from sameone.workflows.systems import export as export
     from sameone.workflows.systems import fit as fit
-    from sameone.workflows.systems import score as score
     from sameone.workflows.training import train as train
     from sameone.workflows.verifying import verify as verify
 
@@ -59,7 +59,8 @@ _PUBLIC = {
     "workflows.housekeeping": ("cache", "recipes"),
     "workflows.installing": ("add_models", "get_models", "list_models"),
     "workflows.running": ("run",),
-    "workflows.systems": ("export", "fit", "score"),
+    "workflows.scoring": ("score",),
+    "workflows.systems": ("export", "fit"),
     "workflows.inputs": ("Input",),
     "workflows.training": ("train",),
     "workflows.verifying": ("verify",),

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import sameone
-from sameone.cli import demo, evaluation, galleries, housekeeping, models, recordings, training
+from sameone.cli import archives, demo, evaluation, galleries, housekeeping, models, recordings, serving, training
 from sameone.cli.output import remark
 from sameone.errors import InputError, SameoneError
 
@@ -19,6 +19,8 @@ for command in (
     demo.demo,
     *recordings.COMMANDS,
     *galleries.COMMANDS,
+    *archives.COMMANDS,
+    serving.serve,
     *evaluation.COMMANDS,
     training.train,
     housekeeping.recipes,

@@ -27,3 +27,4 @@ Enrollment = Annotated[Path | None, Option(help="Each model's segments: a model 
 Labels = Annotated[list[Path] | None, Option(help="Each segment's speaker: utt2spk, or a segment key. Repeatable.")]
 Small = Annotated[bool, Option("--small", help="Use the recipe's smaller sizes.")]
 Protocol = Annotated[str | None, Option(metavar="NAME", help="Priors and partitions, such as sre24-audio or voxceleb.")]
+Top = Annotated[int, Option(min=1, help="The most matches to list.")]

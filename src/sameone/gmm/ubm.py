@@ -42,9 +42,6 @@ class Mixture:
             sums = np.exp(np.maximum(odds, _NEGLIGIBLE, out=odds), out=odds) @ ones
             yield block, odds, sums[:, None], float(best.sum(dtype=np.float64) + np.log(sums).sum(dtype=np.float64))
 
-    def posteriors(self, frames: Floats) -> Floats:
-        return np.concatenate([odds / sums for _, odds, sums, _ in self._odds(frames)])
-
     def moments(self, frames: Floats, order: int = 2) -> tuple[Floats, float]:
         """Each Gaussian's count, sums and, at order 2, sums of squares, as columns; and the log likelihood."""
         width = 1 + order * frames.shape[1]

@@ -2,16 +2,15 @@
 
 import os
 import re
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 from threadpoolctl import threadpool_limits
 
-from sameone.errors import InputError, SameoneError, unknown_name
+from sameone.errors import InputError, unknown_name
+from sameone.runtime import pools
 from sameone.runtime.devices import torch_device
 
 if TYPE_CHECKING:
@@ -24,7 +23,6 @@ Progress = Callable[[str, int, int], None]  # the stage, the items done, and the
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}  # for a worker process
 _LARGEST_SHARE = 150  # items that a worker takes at once: enough to fill its packs
 _SMALLEST_SHARE = 25
 _PROCESSES_ON_A_GPU = 4  # each decodes for itself, and holds its own copy of the network
@@ -99,7 +97,7 @@ class Work:
         workers = workers if self.device == "cpu" else min(workers, _PROCESSES_ON_A_GPU)
         with threadpool_limits(1, "blas"):  # idle BLAS threads spin, and would take the engine's cores
             results = (
-                _in_processes(function, shares, workers)
+                pools.in_processes(function, shares, workers)
                 if workers > 1
                 else (function(share, self.cores) for share in shares)
             )
@@ -116,7 +114,7 @@ class Work:
         shares = _shares(items, 1)
         with threadpool_limits(1, "blas"):
             yield from self.reported(
-                stage, shares, _threads(workers).map(lambda share: function(share, self.cores // workers), shares)
+                stage, shares, pools.threads(workers).map(lambda share: function(share, self.cores // workers), shares)
             )
 
     def reported(self, stage: str, shares: Sequence[Sequence[Item]], results: Iterator[Result]) -> Iterator[Result]:
@@ -134,37 +132,6 @@ HERE = Work()  # on this machine, and with no cache
 
 def _on_one_thread(function: Callable[[Sequence[Item], int], Result], share: Sequence[Item]) -> Result:
     return function(share, 1)
-
-
-def _in_processes(
-    function: Callable[[Sequence[Item], int], Result], shares: Sequence[Sequence[Item]], count: int
-) -> Iterator[Result]:
-    """This process is one of them, so work begins while the others start up."""
-    from joblib.externals.loky import get_reusable_executor
-
-    others, idle = get_reusable_executor(count - 1, timeout=300, env=ONE_THREAD), threading.Lock()
-
-    def run(share: Sequence[Item]) -> Result:
-        if not idle.acquire(blocking=False):
-            return others.submit(function, share, 1).result()
-        try:
-            return _threads(1).submit(function, share, 1).result()
-        finally:
-            idle.release()
-
-    with ThreadPoolExecutor(count) as dealers:
-        try:
-            yield from dealers.map(run, shares)
-        except BrokenExecutor as error:
-            raise SameoneError(
-                "a worker process was killed, most likely for want of memory; try fewer --jobs"
-            ) from error
-
-
-@cache
-def _threads(count: int) -> ThreadPoolExecutor:
-    """Kept, since each thread holds compiled networks of its own."""
-    return ThreadPoolExecutor(count)
 
 
 def _shares(items: Sequence[Item], smallest: int) -> list[Sequence[Item]]:

@@ -1,5 +1,6 @@
 """The batches of a stage, in an order that depends only on the seed and the step."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -14,7 +15,7 @@ from sameone.corpus.listing import read_folder
 from sameone.corpus.segments import Segment
 from sameone.errors import InputError, examples
 from sameone.media.sound import Sound
-from sameone.runtime.work import ONE_THREAD
+from sameone.runtime.pools import ONE_THREAD, end_with
 from sameone.training.config import Stage
 from sameone.training.crops import Batch, Order
 
@@ -93,10 +94,11 @@ def _sounds_in(folder: str) -> list[Sound]:
     return sounds
 
 
-def _allow_growth() -> None:
-    """loky restarts a worker that has grown by 300 MB, which would empty its cache of speech."""
+def _start_worker(parent: int) -> None:
     from joblib.externals.loky import process_executor
 
+    end_with(parent)
+    # loky restarts a worker that has grown by 300 MB, which would empty its cache of speech.
     process_executor._MAX_MEMORY_LEAK_SIZE = float("inf")
 
 
@@ -107,7 +109,7 @@ def filled(make: Callable[[Order], Batch], orders: Iterable[Order], workers: int
         return
     from joblib.externals.loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(workers, initializer=_allow_growth, env=ONE_THREAD)
+    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(),), env=ONE_THREAD)
     pending: deque[Any] = deque()
     try:
         for order in orders:

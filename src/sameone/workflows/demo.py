@@ -10,7 +10,7 @@ from sameone.storage.files import check_new_folder, new_folder
 from sameone.workflows.answer import Answer
 from sameone.workflows.choosing import default_system
 from sameone.workflows.evaluating import evaluate
-from sameone.workflows.systems import score
+from sameone.workflows.scoring import score
 from sameone.workflows.verifying import verify
 
 SAMPLES = Path(__file__).with_name("samples")

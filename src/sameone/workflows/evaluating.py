@@ -139,7 +139,7 @@ def _overlap(
     system: "SystemChoice", key: TrialTable, members: Enrollment | None, subjects: Mapping[str, str]
 ) -> str | None:
     from sameone.workflows.choosing import choose_system
-    from sameone.workflows.systems import overlap_warning
+    from sameone.workflows.scoring import overlap_warning
 
     trials = numbered(key, members)
     segments = [*trials.enrollment_ids(), *trials.tests.tolist()]

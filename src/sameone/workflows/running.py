@@ -24,7 +24,7 @@ from sameone.workflows.choosing import choose_system
 from sameone.workflows.describing import data_facts, description, fixed_condition
 from sameone.workflows.outputs import ScoredList, Submission, check_output, write_output
 from sameone.workflows.planning import Plan
-from sameone.workflows.systems import Scored, score_data
+from sameone.workflows.scoring import Scored, score_data
 
 
 def _carried_out(plan: Plan, training: Data | None, reference: str, work: Work) -> tuple[ScoredList | None, Scored]:
