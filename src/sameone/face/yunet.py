@@ -9,6 +9,7 @@ from sameone.models.vision import PictureNetwork
 
 _STRIDES = (8, 16, 32)
 _CANDIDATE, _FACE = 0.5, 0.75  # the least score at first sight, and on a closer look
+_SURE = 0.9  # in a video, where a badly placed view passes for one more person; a photo has no view to spare
 _MOST_FACES = 200  # in one picture
 _MOST_PIXELS = {"photo": 1600 * 1200, "frame": 960 * 544}
 _CLOSE_UP = 256  # the shorter side at which a face that fills a picture is not too large
@@ -25,9 +26,9 @@ class YuNet:
         scale = min(1, (_MOST_PIXELS["photo" if photo else "frame"] / image.width / image.height) ** 0.5)
         scales = [scale, *([_CLOSE_UP / min(image.size)] if scale * min(image.size) > 1.5 * _CLOSE_UP else [])]
         seen = Faces.join([self._at_scale(image, each) for each in scales])
-        faces = self._confirmed(image, seen)
+        faces = self._confirmed(image, seen, _FACE if photo else _SURE)
         if not len(faces) and photo and max(image.size) < 3 * min(image.size):  # a tight crop needs a border
-            faces = self._confirmed(image, self._at_scale(image, 96 / min(image.size), border=48))
+            faces = self._confirmed(image, self._at_scale(image, 96 / min(image.size), border=48), _FACE)
         return faces
 
     def _at_scale(self, image: Image.Image, scale: float, border: int = 0) -> Faces:
@@ -58,15 +59,27 @@ class YuNet:
                 found.append(Faces((points + (column + 1j * row)[:, None]) * stride, scores[cells]))
         return Faces.join(found)
 
-    def _confirmed(self, image: Image.Image, seen: Faces) -> Faces:
-        """Upright and at a set size, a small or tilted face gets better landmarks, and a false one a low score."""
-        seen, closer = seen[suppressed(seen.boxes, seen.scores, 0.3)[:_MOST_FACES]], []
-        for first, factor, shift in zip(seen.points, *seen.alignment(), strict=True):
-            origin, step = shift - factor * _LOOK_MARGIN, factor / _LOOK_ZOOM
-            again = self.decoded(warped(image, _LOOK, origin, step), _FACE)
-            again = again[np.abs(again.points[:, 5:].mean(axis=1) - _LOOK / 2 * (1 + 1j)) < _LOOK / 6]
-            if len(again):
-                marks = again.points[:, :5].mean(axis=0) * step + origin  # the cells that see a face err apart
-                closer.append(Faces(np.append(marks, first[5:])[None], again.scores.max(keepdims=True)))
-        faces = Faces.join(closer)
+    def _confirmed(self, image: Image.Image, seen: Faces, sure: float) -> Faces:
+        """A face that scores under `sure` must bear a second look."""
+        kept = []
+        for row in suppressed(seen.boxes, seen.scores, 0.3)[:_MOST_FACES]:
+            face = self._closer(image, seen[[row]])
+            if len(face) and face.scores[0] < sure:
+                again = self._closer(image, face)
+                face = (
+                    Faces((face.points + again.points) / 2, (face.scores + again.scores) / 2) if len(again) else again
+                )
+            kept.append(face)
+        faces = Faces.join(kept)
         return faces[suppressed(faces.boxes, faces.scores, 0.6, of_smaller=True)] if len(faces) > 1 else faces
+
+    def _closer(self, image: Image.Image, face: Faces) -> Faces:
+        """Upright and at a set size, a small or tilted face gets better landmarks, and a false one is not found."""
+        (factor,), (shift,) = face.alignment()
+        origin, step = shift - factor * _LOOK_MARGIN, factor / _LOOK_ZOOM
+        cells = self.decoded(warped(image, _LOOK, origin, step), _FACE)
+        cells = cells[np.abs(cells.points[:, 5:].mean(axis=1) - _LOOK / 2 * (1 + 1j)) < _LOOK / 6]
+        if not len(cells):
+            return cells
+        marks = cells.points[:, :5].mean(axis=0) * step + origin  # the cells that see a face err apart
+        return Faces(np.append(marks, face.points[0, 5:])[None], cells.scores.max(keepdims=True))
