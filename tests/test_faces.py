@@ -21,10 +21,12 @@ from PIL import Image, ImageFilter
 import sameone
 from sameone import Input, InputError
 from sameone.corpus.segments import Segment
-from sameone.face.extractor import FaceExtractor
+from sameone.face import yunet
+from sameone.face.extractor import FaceExtractor, Finder
 from sameone.face.views import View
 from sameone.face.watching import RunningIdentities
 from sameone.media.sound import Sound
+from sameone.models.vision import picture_network
 from sameone.runtime.work import Work
 
 
@@ -258,3 +260,19 @@ def test_calibrate_takes_photos_and_a_system_without_a_track_says_so(faces, clip
     )
     assert ("staff" in answer.face.reference, answer.voice, answer.llr > 3) == (True, None, True)
     assert "no audio track" in answer.notes[0]
+
+
+def test_a_second_look_drops_doubtful_faces_from_frames_alone(sface, face_rows, monkeypatch):
+    detect = yunet.YuNet(picture_network(Finder.named("yunet").detectors[0]))
+    clear = [Image.open(row["path"]).convert("RGB") for row in face_rows[:120]]
+    dark = [image.point(lambda value: value // 12) for image in clear]
+    assert all(len(detect(image, photo=False)) for image in clear)
+
+    def counts():
+        return [sum(len(detect(image, photo)) for image in dark) for photo in (False, True)]
+
+    in_frames, in_photos = counts()
+    monkeypatch.setattr(yunet, "_SURE", 0)
+    at_one_look = counts()
+    assert 0.9 * at_one_look[0] < in_frames < at_one_look[0]
+    assert in_photos == at_one_look[1]

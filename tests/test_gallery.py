@@ -140,7 +140,7 @@ def test_forget_reaches_the_cache_and_offers_to_purge(gallery, voices, tmp_path,
     for each in (voices.ann_later, voices.bea_later):
         shutil.copy(each, tmp_path / "archive")
     sameone.index(tmp_path / "archive")
-    assert "still has 1 appearances" in command("forget", "ann", stdin=subprocess.DEVNULL).stdout
+    assert "still in the index: 1;" in command("forget", "ann", stdin=subprocess.DEVNULL).stdout
     assert sameone.cache()["kinds"]["embeddings"]["files"] == 0
     assert (sameone.purge(voices.ann), sameone.forget(ODD, purge=True)["purged"]) == ({"purged": 1}, 1)
     assert sameone.index(tmp_path / "archive")["decoded"] == 0

@@ -174,7 +174,7 @@ def test_a_setting_is_changed_by_path_by_part_or_wherever_it_is_stated():
         ("swiss-fixed", "trained-voice.changes.stage.1.epoch=1", r"stage\.1: .* did you mean 'epochs'"),
         ("swiss-fixed", "trained-voice.changes.network.widht=1", "did you mean 'width'"),
         ("veridas-cts", "top=9", "fine-tune: training needs two or more speakers with telephone speech"),
-        ("uzh-open", "vad=none", "voxblink2-resnet293 is not installed"),
+        ("uzh-open", "vad=none", "voxblink2-resnet293 is not installed; get model_pt.pt from"),
     ],
 )
 def test_a_mistake_is_named_before_any_work(package, tmp_path, monkeypatch, recipe, setting, message):

@@ -105,7 +105,8 @@ def test_a_bad_request_names_its_cause_and_opens_no_path(server, voices):
     soundfile.write(long := io.BytesIO(), np.zeros(8000 * 65), 8000, format="FLAC")
     cases = [
         (post("/verify", files={"enroll": good}), 422, "test: field required"),
-        (post("/verify", data={"enroll": voices.ann, "test": voices.ann}), 422, "uploadfile"),
+        (post("/verify", data={"enroll": voices.ann, "test": voices.ann}), 422, "an uploaded file, not a path"),
+        (post("/forget", json={"name": "Ann"}), 422, "not JSON"),
         (post("/verify", files={"test": good}), 400, "no recording to enroll"),
         (post("/verify", files={"enroll": good, "test": (voices.ann, b"text")}), 400, "not a sound"),
         (

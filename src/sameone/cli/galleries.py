@@ -15,8 +15,7 @@ Name = Annotated[str, Argument(metavar="NAME", help="Letter case does not tell t
 
 
 def _samples(person: dict[str, object]) -> str:
-    voices = f"{person['voice_samples']} voice ({person['seconds']:.0f} s)"
-    return f"{voices} and {person['face_samples']} face samples"
+    return f"samples: {person['voice_samples']} voice ({person['seconds']:.0f} s), {person['face_samples']} face"
 
 
 def enroll(
@@ -47,7 +46,12 @@ def enroll(
         device=device,
         jobs=jobs,
     )
-    show(as_json, person, f"{person['name']} has {_samples(person)}", *(f"Note: {note}" for note in person["notes"]))
+    show(
+        as_json,
+        person,
+        f"Enrolled {person['name']}; {_samples(person)}",
+        *(f"Note: {note}" for note in person["notes"]),
+    )
 
 
 def identify(
@@ -105,10 +109,13 @@ def forget(
             f"{printable(name)} appears {count:,} times in the archive. Purge those from the index too?", err=True
         )
     done = sameone.forget(name, gallery=gallery, purge=bool(purge))
-    lines = [f"Forgot {done['name']}" + (f", and purged {done['purged']:,} appearances" if done["purged"] else "")]
+    lines = [f"Forgot {done['name']}"]
+    if done["purged"]:
+        why = "" if purge else ", as copies of their enrolled samples"
+        lines.append(f"Appearances purged from the index{why}: {done['purged']:,}")
     if done["appearances"]:
         lines.append(
-            f"The index still has {done['appearances']:,} appearances of theirs; `sameone purge FILE` deletes them"
+            f"Appearances of theirs still in the index: {done['appearances']:,}; `sameone purge FILE` deletes them"
         )
     show(as_json, done, *lines)
 
@@ -120,7 +127,7 @@ def purge(
 ) -> None:
     """Delete a person's appearances from the index. Their files are left alone."""
     done = sameone.purge([*files], gallery=gallery)
-    show(as_json, done, f"Purged {done['purged']:,} appearances")
+    show(as_json, done, f"Appearances purged from the index: {done['purged']:,}")
 
 
 def rebuild(
@@ -154,7 +161,7 @@ def rebuild(
     show(
         as_json,
         done,
-        f"Wrote {done['people']:,} people to {output}",
+        f"Wrote {output}; people: {done['people']:,}",
         *(["Sources that are gone:", *lines] if lines else []),
     )
     list_files("Indexed files that are gone", dict.fromkeys(done["files_gone"], "index its folder once it is back"))

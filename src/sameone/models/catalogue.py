@@ -48,6 +48,11 @@ class Entry:
     def non_commercial(self) -> bool:
         return "-NC" in self.licence or "non-commercial" in self.licence
 
+    @property
+    def by_hand(self) -> str:
+        source = f"{self.download.file} from {self.download.page}"
+        return f"get {source}, and run `sameone models add FILE --name {self.name}`"
+
 
 def _wespeaker(name: str, repository: str, revision: str, file: str, megabytes: int, sha256: str) -> Entry:
     prefix = "" if repository == "ecapa-tdnn512-LM" else "voxceleb-"

@@ -210,4 +210,6 @@ def find_model(name: str, kind: str = "voice") -> Model:
     if name and name.lower() not in CATALOGUE:
         raise unknown_name("model", name, {*models, *CATALOGUE})
     missing = f"the model {name} is not installed" if name else f"no {kind} model is installed"
+    if name and not (entry := CATALOGUE[name.lower()]).download.sha256:
+        raise InputError(f"{missing}; {entry.by_hand}")
     raise InputError(f"{missing}; run `{f'sameone models get {name}'.strip()}`, or `sameone models add FILE` offline")

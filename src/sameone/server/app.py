@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,16 +31,21 @@ _ERRORS = (
 )
 
 
+def _fault_text(fault: Mapping[str, Any]) -> str:
+    cause = "it takes an uploaded file, not a path or text" if "UploadFile" in fault["msg"] else fault["msg"].lower()
+    return f"{'.'.join(map(str, fault['loc'][1:])) or 'the form'}: {cause}"
+
+
 def _handle_errors(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     def refused(_: Request, error: HTTPException) -> Response:
         return failure(error.status_code, error.detail)
 
     @app.exception_handler(RequestValidationError)
-    def malformed(_: Request, error: RequestValidationError) -> Response:
-        faults = (
-            f"{'.'.join(map(str, each['loc'][1:])) or 'the form'}: {each['msg'].lower()}" for each in error.errors()[:5]
-        )
+    def malformed(request: Request, error: RequestValidationError) -> Response:
+        if "json" in request.headers.get("content-type", ""):
+            return failure(422, "a request is a form (multipart/form-data), not JSON")
+        faults = map(_fault_text, error.errors()[:5])
         return failure(422, "; ".join(faults))
 
     @app.exception_handler(SameoneError)

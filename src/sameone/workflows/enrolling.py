@@ -59,6 +59,7 @@ def examine(
     person: int | None = None,
     force: bool = False,
     keep: bool = False,
+    undo: str = "",
 ) -> list[stored.Source]:
     """Finds the one person in each recording, who must not plainly be someone other than `person`."""
     inputs = {f"enroll{number}": Input.of(each) for number, each in enumerate(samples)}
@@ -72,7 +73,7 @@ def examine(
     notes += [note for each in every for note in (*each.notes, *(f"left out {cause}" for cause in each.lacking()))]
     for source, segment in zip(sources, segments, strict=True):
         if len(source.samples) > 1:
-            remedy = "if the voice is the filmer's, forget them, and put ::modality=face after the file's name"
+            remedy = f"if the voice is the filmer's, {undo}put ::modality=face after the file's name"
             notes.append(f"in {segment.sound.name}, the voice and the face were taken for one person; {remedy}")
     return sources
 
@@ -101,7 +102,7 @@ def enroll(
     with open_gallery(gallery, system, voice_model, face_model, growing=True) as opened:
         known = _check_name(opened, name, add)
         listed = samples if isinstance(samples, list) else [samples]
-        sources = examine(opened, listed, work, notes, known and known[0], force, keep)
+        sources = examine(opened, listed, work, notes, known and known[0], force, keep, undo="forget them, and ")
         with database.writing(opened.database, "people"):
             _check_name(opened, name, add)  # another writer may have come first
             opened.pin({modality for source in sources for modality in source.samples})

@@ -97,10 +97,7 @@ def _wanted(names: Sequence[Place], non_commercial: bool) -> list[str]:
         if entry.non_commercial and not non_commercial:
             raise InputError(f"{entry.name} is not for commercial use ({entry.licence}); agree with --non-commercial")
         if not entry.download.sha256:
-            raise InputError(
-                f"no checksum of {entry.name} is on record, so it is not downloaded; get {entry.download.file} from "
-                f"{entry.download.page}, and run `sameone models add FILE --name {entry.name}`"
-            )
+            raise InputError(f"no checksum of {entry.name} is on record, so it is not downloaded; {entry.by_hand}")
     return [name for name in dict.fromkeys(wanted) if name in CATALOGUE]
 
 
