@@ -193,10 +193,15 @@ class Mine(nn.Module):
     def forward(self, features):
         return self.last(self.first(features.transpose(1, 2)).tanh().mean(2))
 """
+THREADS_AT_EXIT = """
+import atexit, pathlib, sys
+tasks = pathlib.Path("/proc/self/task")
+atexit.register(lambda: print("threads:", [each.read_text() for each in tasks.glob("*/comm")], file=sys.stderr))
+"""
 
 
 def test_two_processes_under_torchrun_train_a_users_own_network(people, quick, tmp_path):
-    (tmp_path / "own.py").write_text(OWN)
+    (tmp_path / "own.py").write_text(OWN + THREADS_AT_EXIT)
     quick.write_text(QUICK + '[network]\nname = "own.py:Mine"\nwidth = 12\n')
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
@@ -204,6 +209,8 @@ def test_two_processes_under_torchrun_train_a_users_own_network(people, quick, t
     arguments = ["-m", "sameone", "train", quick, people, "-o", tmp_path / "two", "--json", *changes]
     done = subprocess.run([*launcher, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    assert "threads:" in done.stderr
+    assert "gloo" not in done.stderr  # one that outlives Python can abort the process
     history = json.loads(done.stdout)["history"]
     assert history[-1]["accuracy"] > history[0]["accuracy"] + 0.2
     scope = {}

@@ -1,5 +1,7 @@
 """Where this process stands among those that `torchrun` started."""
 
+import gc
+import importlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +44,8 @@ def team(device: str, cores: int) -> Iterator[Team]:
     if place.type == "cuda":
         torch.cuda.set_device(place)
     if joins := size > 1 and not distributed.is_initialized():
+        # Imported later, its default arguments would keep the group's threads alive, and they can abort Python's exit.
+        importlib.import_module("torch.distributed.nn")
         distributed.init_process_group("nccl" if place.type == "cuda" else "gloo", timeout=timedelta(hours=1))
     threads, share = torch.get_num_threads(), max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     torch.set_num_threads(share)
@@ -50,4 +54,5 @@ def team(device: str, cores: int) -> Iterator[Team]:
     finally:
         torch.set_num_threads(threads)
         if joins:
+            gc.collect()  # a synchronised module holds the group too
             distributed.destroy_process_group()
