@@ -9,7 +9,7 @@ from sameone.models.vision import PictureNetwork
 
 _STRIDES = (8, 16, 32)
 _CANDIDATE, _FACE = 0.5, 0.75  # the least score at first sight, and on a closer look
-_SURE = 0.9  # in a video, where a badly placed view passes for one more person; a photo has no view to spare
+_SURE = 0.9  # a score that needs no second look
 _MOST_FACES = 200  # in one picture
 _MOST_PIXELS = {"photo": 1600 * 1200, "frame": 960 * 544}
 _CLOSE_UP = 256  # the shorter side at which a face that fills a picture is not too large
@@ -26,9 +26,9 @@ class YuNet:
         scale = min(1, (_MOST_PIXELS["photo" if photo else "frame"] / image.width / image.height) ** 0.5)
         scales = [scale, *([_CLOSE_UP / min(image.size)] if scale * min(image.size) > 1.5 * _CLOSE_UP else [])]
         seen = Faces.join([self._at_scale(image, each) for each in scales])
-        faces = self._confirmed(image, seen, _FACE if photo else _SURE)
+        faces = self._confirmed(image, seen, photo)
         if not len(faces) and photo and max(image.size) < 3 * min(image.size):  # a tight crop needs a border
-            faces = self._confirmed(image, self._at_scale(image, 96 / min(image.size), border=48), _FACE)
+            faces = self._confirmed(image, self._at_scale(image, 96 / min(image.size), border=48), photo)
         return faces
 
     def _at_scale(self, image: Image.Image, scale: float, border: int = 0) -> Faces:
@@ -42,12 +42,11 @@ class YuNet:
             scale = 1 / whole
         canvas = np.zeros((*(-(-(side + 2 * border) // 32) * 32 for side in image.size[::-1]), 3), np.uint8)
         canvas[border : border + image.height, border : border + image.width] = np.asarray(image)
-        return self.decoded(canvas, _CANDIDATE, self._rough).moved(1 / scale, -border * (1 + 1j) / scale)
+        return self._decoded(self._rough, canvas, _CANDIDATE).moved(1 / scale, -border * (1 + 1j) / scale)
 
-    def decoded(self, pixels: Array, least: float, network: PictureNetwork | None = None) -> Faces:
+    def _decoded(self, network: PictureNetwork, pixels: Array, least: float) -> Faces:
         """Before overlaps are removed. The sides of the picture must be multiples of 32."""
-        by_port = (network or self._network)(pixels[None])
-        outputs = {name: value[0] for port, value in by_port.items() for name in port.names}
+        outputs = {name: value[0] for port, value in network(pixels[None]).items() for name in port.names}
         found = []
         for stride in _STRIDES:
             scores = np.sqrt(outputs[f"cls_{stride}"][:, 0] * outputs[f"obj_{stride}"][:, 0])
@@ -59,12 +58,15 @@ class YuNet:
                 found.append(Faces((points + (column + 1j * row)[:, None]) * stride, scores[cells]))
         return Faces.join(found)
 
-    def _confirmed(self, image: Image.Image, seen: Faces, sure: float) -> Faces:
-        """A face that scores under `sure` must bear a second look."""
+    def _confirmed(self, image: Image.Image, seen: Faces, photo: bool) -> Faces:
+        """In a video a badly placed view passes for one more person, so a doubtful face must bear a second look.
+
+        A photo has no view to spare.
+        """
         kept = []
         for row in suppressed(seen.boxes, seen.scores, 0.3)[:_MOST_FACES]:
             face = self._closer(image, seen[[row]])
-            if len(face) and face.scores[0] < sure:
+            if not photo and len(face) and face.scores[0] < _SURE:
                 again = self._closer(image, face)
                 face = (
                     Faces((face.points + again.points) / 2, (face.scores + again.scores) / 2) if len(again) else again
@@ -77,7 +79,7 @@ class YuNet:
         """Upright and at a set size, a small or tilted face gets better landmarks, and a false one is not found."""
         (factor,), (shift,) = face.alignment()
         origin, step = shift - factor * _LOOK_MARGIN, factor / _LOOK_ZOOM
-        cells = self.decoded(warped(image, _LOOK, origin, step), _FACE)
+        cells = self._decoded(self._network, warped(image, _LOOK, origin, step), _FACE)
         cells = cells[np.abs(cells.points[:, 5:].mean(axis=1) - _LOOK / 2 * (1 + 1j)) < _LOOK / 6]
         if not len(cells):
             return cells

@@ -31,24 +31,19 @@ class Mixture:
         )
         return np.vstack([constant, (self.means / self.variances).T, -0.5 / self.variances.T]).astype(np.float32)
 
-    def _odds(self, frames: Floats) -> Iterator[tuple[Floats, Floats, Floats, float]]:
-        """For each block: [1, x, x^2], the posteriors times some sums, those sums, and the log likelihood."""
+    def moments(self, frames: Floats, order: int = 2) -> tuple[Floats, float]:
+        """Each Gaussian's count, sums and, at order 2, sums of squares, as columns; and the log likelihood."""
         terms = np.hstack([np.ones((len(frames), 1), np.float32), frames, frames**2], dtype=np.float32)
         step, ones = max(64, _VALUES_AT_ONCE // len(self.weights)), np.ones(len(self.weights), np.float32)
         room = np.empty((min(step, len(frames)), len(ones)), np.float32)
+        width = 1 + order * frames.shape[1]
+        moments, likelihood = np.zeros((len(self.weights), width), np.float32), 0.0
         for block in (terms[start : start + step] for start in range(0, len(frames), step)):
             odds = np.matmul(block, self._coefficients, out=room[: len(block)])
             odds -= (best := odds.max(axis=1, keepdims=True))
             sums = np.exp(np.maximum(odds, _NEGLIGIBLE, out=odds), out=odds) @ ones
-            yield block, odds, sums[:, None], float(best.sum(dtype=np.float64) + np.log(sums).sum(dtype=np.float64))
-
-    def moments(self, frames: Floats, order: int = 2) -> tuple[Floats, float]:
-        """Each Gaussian's count, sums and, at order 2, sums of squares, as columns; and the log likelihood."""
-        width = 1 + order * frames.shape[1]
-        moments, likelihood = np.zeros((len(self.weights), width), np.float32), 0.0
-        for terms, odds, sums, part in self._odds(frames):
-            moments += odds.T @ (terms[:, :width] / sums)
-            likelihood += part
+            moments += odds.T @ (block[:, :width] / sums[:, None])  # the posteriors are odds / sums
+            likelihood += float(best.sum(dtype=np.float64) + np.log(sums).sum(dtype=np.float64))
         return moments, likelihood
 
     def statistics(self, frames: Floats) -> Floats:

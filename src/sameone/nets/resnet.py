@@ -24,7 +24,9 @@ def residual_block(
 ) -> Value:
     basic = [(width, 3, stride), (width, 3, (1, 1))]
     steps = [(width, 1, (1, 1)), (width, 3, stride), (width * _EXPANSION, 1, (1, 1))] if bottleneck else basic
-    y = x = x if bottleneck else net.masked(x)
+    if not bottleneck:  # a wide convolution masks its input anyway, so the shortcut takes that copy too
+        x = net.masked(x)
+    y = x
     for number, (outputs, size, step) in enumerate(steps, 1):
         last = number == len(steps)
         # A block that starts close to the identity lets deep networks train.
